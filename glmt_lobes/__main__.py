@@ -1,0 +1,3 @@
+from glmt_lobes.cli import main
+
+raise SystemExit(main())

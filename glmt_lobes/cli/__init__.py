@@ -1,0 +1,73 @@
+"""The `glmt` command. Each subcommand is a module with `main(arguments)`, imported only when it runs."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from glmt_lobes import __version__
+from glmt_lobes.core.allocator import keep_freed_memory
+from glmt_lobes.core.errors import GlmtError
+
+COMMANDS = {
+    "demo": "train and detect on a small corpus of toy sounds",
+    "train": "train gl, mt, baseline or all",
+    "download": "get DESED",
+    "check": "find what is wrong with a corpus",
+    "evaluate": "score a model, or any system's predictions",
+    "tune": "fit a run's decoding on its validation scores",
+    "compare": "tables and a report for several runs",
+    "detect": "list the events in recordings or a live stream",
+    "export": "write a model as ONNX",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes no abbreviations, and reports a mistake in one line."""
+
+    def __init__(self, command: str, description: str | None) -> None:
+        super().__init__(
+            prog=f"glmt {command}".strip(),
+            description=description,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def run_command(command: Callable[[], int | None]) -> int:
+    """Run as a program: progress goes to standard error, and a user's fault is one line."""
+    keep_freed_memory()
+    log = logging.getLogger("glmt_lobes")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        status = command() or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wants; the final flush must not complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (GlmtError, OSError) as error:
+        print(f"glmt: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print(f"glmt: {str(interrupt) or 'interrupted'}", file=sys.stderr)
+        return 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    listing = "\n".join(f"  {name:10}{job}" for name, job in COMMANDS.items())
+    parser = Parser("", f"Sound event detection with Guided Learning and Mean Teacher.\n\n{listing}")
+    parser.add_argument("--version", action="version", version=f"glmt {__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="each has its own --help")
+    name = parser.parse_args(arguments[:1]).command
+    return run_command(lambda: import_module(f"{__name__}.{name}").main(arguments[1:]))

@@ -1,0 +1,1 @@
+"""Audio, label files, corpora and the feature cache."""

@@ -1,0 +1,1 @@
+"""Model folders, and detection in recordings of any length."""

@@ -1,0 +1,1 @@
+"""The SpeechBrain stages and what they need."""
