@@ -1,0 +1,63 @@
+"""Scores to levels: one curve for each class, whose stretches above a threshold are the events.
+
+Arrays are `[clip, time]`, for one class.
+"""
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from glmt_lobes.core.types import DecodeSettings, FrameGrid
+
+#: Frame scores are read at the resolution that runs store them in, so both give the same events.
+SCORE_STEPS = 2**15
+
+
+def to_steps(scores: np.ndarray) -> np.ndarray:
+    """Rounded up, so that a score is above 0.5 exactly if its stored value is. NaN is silence."""
+    return np.ceil(np.fmin(np.fmax(scores, 0), 1) * np.float32(SCORE_STEPS)).astype(np.uint16)
+
+
+def from_steps(steps: np.ndarray) -> np.ndarray:
+    return steps / np.float32(SCORE_STEPS)
+
+
+def window_frames(seconds: float, grid: FrameGrid) -> int:
+    return max(1, grid.frames(seconds))
+
+
+def median(scores: np.ndarray, size: int) -> np.ndarray:
+    """`scipy.ndimage.median_filter` along time. Its quick algorithm takes one long row only."""
+    before = size // 2
+    padded = np.pad(scores, ((0, 0), (before, size - 1 - before)), mode="symmetric")
+    return median_filter(padded.ravel(), size).reshape(padded.shape)[:, before : before + scores.shape[1]]
+
+
+def levels(
+    frames: np.ndarray,
+    clip: np.ndarray,
+    label: str,
+    grid: FrameGrid,
+    settings: DecodeSettings,
+    sweep: bool = False,
+) -> np.ndarray:
+    """The gated, smoothed scores. `clip` is `[clip, time]` or `[clip, 1]`.
+
+    A median and a threshold commute, so filtering twice and thresholding last gives the paper's
+    filter, threshold, filter. With `sweep`, the hard gate follows whichever threshold is then applied.
+    """
+    result = from_steps(to_steps(frames))
+    clip = np.fmax(clip, 0)
+    if settings.gate == "soft":
+        result = result * clip
+    elif settings.gate == "hard":
+        result = np.minimum(result, clip) if sweep else result * (clip > settings.clip_thresholds[label])
+    varying = result.min(axis=1) < result.max(axis=1)
+    if varying.any():
+        for _ in range(settings.median_passes):
+            result[varying] = median(result[varying], window_frames(settings.windows[label], grid))
+    return result
+
+
+def context_frames(settings: DecodeSettings, grid: FrameGrid) -> int:
+    """How many frames of scores, on either side, can change a frame's level."""
+    return settings.median_passes * (window_frames(max(settings.windows.values()), grid) // 2)

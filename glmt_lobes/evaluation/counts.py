@@ -1,0 +1,91 @@
+"""Quick counts for each clip and class, equal to sed_eval's. Selection, tuning and the bootstrap use them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+
+from glmt_lobes.decoding.table import EventTable, ranges
+
+COLLAR = 0.2
+OFFSET_COLLAR_SHARE = 0.2
+SEGMENT_SECONDS = 1.0
+#: Searches by rounded keys look this much further, and the exact rule then decides.
+SEARCH_MARGIN = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Arrays that end in `[clip, class]`."""
+
+    hits: np.ndarray
+    predicted: np.ndarray
+    actual: np.ndarray
+
+    def macro_f1(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Over the classes that occur. Each row of `weights` says how often a resample has each clip."""
+        weights = np.ones(len(self.actual)) if weights is None else weights
+        actual = weights @ self.actual
+        scores = f1(weights @ self.hits, weights @ self.predicted, actual)
+        return scores.sum(axis=-1) / np.maximum((actual > 0).sum(axis=-1), 1)
+
+
+def f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """0 where nothing is found, never NaN."""
+    return 2 * hits / np.maximum(predicted + actual, 1)
+
+
+def tally(events: EventTable, shape: tuple[int, int]) -> np.ndarray:
+    """The number of events as `[clip, class]`."""
+    return np.bincount(events.clip * shape[1] + events.label, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def matched(reference: EventTable, predicted: EventTable) -> np.ndarray:
+    """Which predictions are hits in a largest one-to-one matching, made afresh at each operating point."""
+    if not len(reference) or not len(predicted):
+        return np.zeros(len(predicted), bool)
+    classes = max(reference.label.max(), predicted.label.max()) + 1
+    span = max(reference.onset.max(), predicted.onset.max()) + 1
+    keys, wanted = ((t.clip * classes + t.label) * span + t.onset for t in (reference, predicted))
+    order = np.argsort(keys)
+    reach = COLLAR + SEARCH_MARGIN
+    first, stop = np.searchsorted(keys[order], [wanted - reach, wanted + reach])
+    rows, columns = np.repeat(np.arange(len(predicted)), stop - first), order[ranges(first, stop - first)]
+    guess, truth = predicted[rows], reference[columns]
+    offset_collar = np.maximum(COLLAR, OFFSET_COLLAR_SHARE * (truth.offset - truth.onset))
+    close = (np.abs(truth.onset - guess.onset) <= COLLAR) & (
+        np.abs(truth.offset - guess.offset) <= offset_collar
+    )
+    graph = csr_array(
+        (np.ones(close.sum(), bool), (rows[close], (guess.point * len(reference) + columns)[close])),
+        shape=(len(predicted), (predicted.point.max() + 1) * len(reference)),
+    )
+    return maximum_bipartite_matching(graph, perm_type="column") >= 0
+
+
+def event_counts(reference: EventTable, predicted: EventTable, shape: tuple[int, int]) -> Counts:
+    hits = predicted[matched(reference, predicted)]
+    return Counts(tally(hits, shape), tally(predicted, shape), tally(reference, shape))
+
+
+def segment_counts(reference: EventTable, predicted: EventTable, shape: tuple[int, int]) -> Counts:
+    cells = shape[0] * shape[1]
+
+    def active(events: EventTable) -> np.ndarray:
+        first = np.floor(events.onset / SEGMENT_SECONDS).astype(int)
+        lengths = np.ceil(events.offset / SEGMENT_SECONDS).astype(int) - first
+        return np.unique(
+            ranges(first, lengths) * cells + np.repeat(events.clip * shape[1] + events.label, lengths)
+        )
+
+    truth, guess = active(reference), active(predicted)
+    both = np.intersect1d(truth, guess, assume_unique=True)
+    return Counts(
+        *(np.bincount(keys % cells, minlength=cells).reshape(shape) for keys in (both, guess, truth))
+    )
+
+
+def tag_counts(actual: np.ndarray, predicted: np.ndarray) -> Counts:
+    """From two boolean `[clip, class]` arrays."""
+    return Counts((actual & predicted).astype(int), predicted.astype(int), actual.astype(int))
