@@ -1,0 +1,25 @@
+"""When a lobe takes its CPU fast path, and in which precision it computes."""
+
+import torch
+from torch import Tensor
+
+
+def takes_cpu_path(tensor: Tensor) -> bool:
+    """GPUs and exported graphs get PyTorch's own kernels."""
+    traced = torch.compiler.is_compiling() or torch.compiler.is_exporting() or torch.jit.is_tracing()
+    return tensor.device.type == "cpu" and not traced
+
+
+def compute_dtype(tensor: Tensor) -> torch.dtype:
+    """The type that autocast would give a convolution of `tensor`."""
+    device = tensor.device.type
+    lowered = torch.is_autocast_enabled(device) and tensor.dtype != torch.float64
+    return torch.get_autocast_dtype(device) if lowered else tensor.dtype
+
+
+def without_autocast(tensor: Tensor) -> torch.autocast:
+    return torch.autocast(tensor.device.type, enabled=False)
+
+
+def at_least_float32(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

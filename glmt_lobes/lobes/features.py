@@ -1,0 +1,122 @@
+"""From waveforms to normalised log-mel features."""
+
+from collections.abc import Iterable
+
+import torch
+import torchaudio
+from torch import Tensor, nn
+from torch.nn import functional
+
+from glmt_lobes.lobes.dispatch import without_autocast
+from glmt_lobes.lobes.padding import frame_counts
+
+AMPLITUDE_FLOOR = 1e-5
+DYNAMIC_RANGE_DB = 80.0
+
+
+def to_decibels(magnitudes: Tensor) -> Tensor:
+    """`[batch, time, band]` in dB, each clip limited to 80 dB under its own maximum."""
+    decibels = 20 * magnitudes.clamp_min(AMPLITUDE_FLOOR).log10()
+    return torch.maximum(decibels, decibels.amax(dim=(1, 2), keepdim=True) - DYNAMIC_RANGE_DB)
+
+
+class LogMel(nn.Module):
+    """The DCASE 2020 task 4 features: log mel magnitudes, always in float32.
+
+    >>> LogMel()(torch.rand(2, 160000)).shape
+    torch.Size([2, 628, 128])
+    """
+
+    window: Tensor
+    filters: Tensor
+
+    def __init__(
+        self,
+        sample_rate: int = 16000,
+        n_fft: int = 2048,
+        hop_length: int = 255,
+        n_mels: int = 128,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.sample_rate, self.n_fft, self.hop_length, self.n_mels = sample_rate, n_fft, hop_length, n_mels
+        self.f_min, self.f_max = float(f_min), float(f_max or sample_rate / 2)
+        filters = torchaudio.functional.melscale_fbanks(
+            n_fft // 2 + 1, self.f_min, self.f_max, n_mels, sample_rate, norm=None, mel_scale="slaney"
+        )
+        self.register_buffer("filters", filters, persistent=False)
+        self.register_buffer("window", torch.hamming_window(n_fft, periodic=False), persistent=False)
+
+    def extra_repr(self) -> str:
+        """Every setting: the feature cache is keyed on this text."""
+        names = ("sample_rate", "n_fft", "hop_length", "n_mels", "f_min", "f_max")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+    def frame_count(self, samples: int) -> int:
+        return samples // self.hop_length + 1
+
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """`[batch, samples]` to `[batch, time, band]`. A padded clip gets the frames that it would alone."""
+        if lengths is None:
+            return self._whole(waveforms)
+        frames = self.frame_count(waveforms.shape[1])
+        counts = frame_counts(lengths, waveforms.shape[1]).tolist()
+        clips = [self._whole(clip[None, :count]) for clip, count in zip(waveforms, counts, strict=True)]
+        return torch.cat([functional.pad(clip, (0, 0, 0, frames - clip.shape[1])) for clip in clips])
+
+    def _whole(self, waveforms: Tensor) -> Tensor:
+        samples = waveforms.shape[1]
+        # Reflection needs more than half a window.
+        waveforms = functional.pad(waveforms, (0, torch.sym_max(self.n_fft // 2 + 1 - samples, 0)))
+        with without_autocast(waveforms):
+            spectrum = torch.stft(
+                waveforms.to(self.window.dtype),
+                self.n_fft,
+                self.hop_length,
+                window=self.window,
+                return_complex=True,
+            ).transpose(1, 2)
+            # Several times quicker than the complex `abs`.
+            magnitudes = (spectrum.real.square() + spectrum.imag.square()).sqrt()
+            return to_decibels(magnitudes[:, : self.frame_count(samples)] @ self.filters)
+
+
+class DomainNormalizer(nn.Module):
+    """Standardises each band, by one set of statistics for real clips and one for synthetic clips.
+
+    >>> normalizer = DomainNormalizer(n_mels=1)
+    >>> normalizer.fit([(torch.tensor([[1.0], [5.0]]), False)])
+    >>> normalizer(torch.tensor([[[7.0]]]))
+    tensor([[[2.]]])
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, n_mels: int = 128, separate: bool = True) -> None:
+        super().__init__()
+        self.separate = separate
+        # Row 0 is for real clips, row 1 for synthetic ones.
+        self.register_buffer("mean", torch.zeros(2, n_mels))
+        self.register_buffer("deviation", torch.ones(2, n_mels))
+
+    def fit(self, clips: Iterable[tuple[Tensor, bool]]) -> None:
+        """Measure `(features [time, band], is synthetic)` pairs. A domain with no clips takes the other's."""
+        moments = torch.zeros(3, *self.mean.shape, dtype=torch.float64)
+        for features, synthetic in clips:
+            values = features.double()
+            moments[:, int(synthetic)] += torch.stack([torch.ones_like(values), values, values**2]).sum(1)
+        if not self.separate or not moments[0].all():
+            moments = moments.sum(dim=1, keepdim=True)
+        mean, mean_square = moments[1:] / moments[0]
+        self.mean.copy_(mean)
+        # A band that is constant in training, as above a low-pass filter, must not blow up later input.
+        self.deviation.copy_((mean_square - mean**2).clamp_min(1.0).sqrt())
+
+    def forward(self, features: Tensor, synthetic: Tensor | None = None) -> Tensor:
+        """Clips count as real unless `synthetic`, a boolean per clip, says otherwise."""
+        if synthetic is None:
+            return (features - self.mean[0]) / self.deviation[0]
+        domain = synthetic.long()
+        return (features - self.mean[domain, None]) / self.deviation[domain, None]

@@ -1,0 +1,107 @@
+"""The lobes assembled: the one model that training, detection and export share."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from glmt_lobes.core.types import FrameGrid
+from glmt_lobes.lobes.baseline_front_end import baseline_initialisation
+from glmt_lobes.lobes.features import LogMel
+from glmt_lobes.lobes.padding import frame_counts, pooled_lengths
+
+
+@dataclass
+class HeadScores:
+    """What a network's heads say. Those of a head that it lacks are None."""
+
+    lengths: Tensor | None  #: Relative to the frame scores.
+    frames: Tensor  #: The frame scorer's; without one, eATP's.
+    embedding_frames: Tensor | None = None
+    embedding_clip: Tensor | None = None
+    instance_clip: Tensor | None = None
+
+    @property
+    def clip(self) -> Tensor:
+        """Equation 1's C: the mean of the heads' clip scores."""
+        heads = [scores for scores in (self.embedding_clip, self.instance_clip) if scores is not None]
+        return torch.stack(heads).mean(dim=0)
+
+    def embedding_only(self) -> "HeadScores":
+        """The scores of the same network without its frame scorer and iATP."""
+        assert self.embedding_frames is not None
+        return HeadScores(self.lengths, self.embedding_frames, self.embedding_frames, self.embedding_clip)
+
+
+class EventNetwork(nn.Module):
+    """A front end with eATP and the event scorers, with the frame scorer and iATP, or with both pairs.
+
+    A front end maps `(features, lengths)` to `[batch, time, feature]`. One that shortens time says by how
+    much in a `time_pooling` attribute, and keeps a last, partial window.
+    """
+
+    def __init__(
+        self,
+        front_end: nn.Module,
+        embedding_pooling: nn.Module | None = None,
+        event_scorers: nn.Module | None = None,
+        frame_scorer: nn.Module | None = None,
+        instance_pooling: nn.Module | None = None,
+        initialisation: Literal["default", "baseline"] = "default",
+    ) -> None:
+        super().__init__()
+        pairs = [(embedding_pooling, event_scorers), (frame_scorer, instance_pooling)]
+        if {pair.count(None) for pair in pairs} not in ({0}, {0, 2}):
+            raise ValueError("heads come in pairs: eATP with event scorers, and a frame scorer with iATP")
+        if initialisation not in ("default", "baseline"):
+            raise ValueError(f"initialisation must be default or baseline, not {initialisation}")
+        self.front_end = front_end
+        self.embedding_pooling, self.event_scorers = embedding_pooling, event_scorers
+        self.frame_scorer, self.instance_pooling = frame_scorer, instance_pooling
+        self.time_pooling: int = getattr(front_end, "time_pooling", 1)
+        if initialisation == "baseline":
+            self.apply(baseline_initialisation)
+
+    def forward(self, features: Tensor, lengths: Tensor | None = None) -> HeadScores:
+        return self.score(*self.encode(features, lengths))
+
+    def encode(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The front end's sequence and its lengths."""
+        return self.front_end(features, lengths), pooled_lengths(lengths, features.shape[1], self.time_pooling)
+
+    def score(self, sequence: Tensor, lengths: Tensor | None) -> HeadScores:
+        scores: dict[str, Any] = {}
+        if self.embedding_pooling is not None and self.event_scorers is not None:
+            embeddings, logits = self.embedding_pooling(sequence, lengths)
+            scores["frames"] = scores["embedding_frames"] = logits.sigmoid()
+            scores["embedding_clip"] = self.event_scorers(embeddings)
+        if self.frame_scorer is not None and self.instance_pooling is not None:
+            scores["frames"], states = self.frame_scorer(sequence, lengths)
+            scores["instance_clip"] = self.instance_pooling(scores["frames"], states, lengths)
+        return HeadScores(lengths, **scores)
+
+
+class Detector(nn.Module):
+    """Waveforms `[batch, samples]` to frame scores `[batch, time, class]` and clip scores `[batch, class]`."""
+
+    def __init__(self, features: LogMel, normalizer: nn.Module, network: EventNetwork) -> None:
+        super().__init__()
+        self.features, self.normalizer, self.network = features, normalizer, network
+        self.sample_rate = features.sample_rate
+        self.grid = FrameGrid(features.hop_length, features.sample_rate).pooled(network.time_pooling)
+
+    def frame_count(self, samples: int) -> int:
+        return -(-self.features.frame_count(samples) // self.network.time_pooling)
+
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        features = self.features(waveforms, lengths)
+        if lengths is not None:
+            counts = frame_counts(lengths, waveforms.shape[1]).tolist()
+            lengths = torch.tensor([self.features.frame_count(count) for count in counts]) / features.shape[1]
+        scores = self.score_features(features, lengths)
+        return scores.frames, scores.clip
+
+    def score_features(self, features: Tensor, lengths: Tensor | None = None) -> HeadScores:
+        """Score log-mel features, such as cached ones."""
+        return self.network(self.normalizer(features), lengths)

@@ -1,0 +1,64 @@
+"""The promising student's front end, which keeps every frame."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from glmt_lobes.lobes.band_convolution import convolve
+from glmt_lobes.lobes.dispatch import takes_cpu_path
+from glmt_lobes.lobes.front_end import as_maps, as_sequence, bands_left
+from glmt_lobes.lobes.fused_input_block import fused_input_block
+from glmt_lobes.lobes.padding import masked_batch_norm
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, size: int, pool: int, momentum: float) -> None:
+        super().__init__()
+        if size % 2 == 0:
+            raise ValueError(f"kernel sizes must be odd, not {size}")
+        self.conv = nn.Conv2d(inputs, outputs, size, padding=size // 2)
+        self.norm = nn.BatchNorm2d(outputs, eps=1e-3, momentum=momentum)
+        self.pool = pool
+
+    def forward(self, maps: Tensor, lengths: Tensor | None) -> Tensor:
+        maps = masked_batch_norm(self.norm, convolve(self.conv, maps), lengths)
+        # ReLU commutes with the maximum, and is cheaper after it.
+        return functional.max_pool2d(maps, (1, self.pool)).relu()
+
+
+class PSFrontEnd(nn.Module):
+    """BatchNorm, then blocks of convolution, BatchNorm, ReLU and max-pooling over bands only.
+
+    >>> PSFrontEnd()(torch.rand(2, 20, 128)).shape
+    torch.Size([2, 20, 160])
+    """
+
+    time_pooling = 1
+
+    def __init__(
+        self,
+        n_mels: int = 128,
+        filters: Sequence[int] = (160, 160, 160),
+        kernel_sizes: Sequence[int] = (5, 5, 3),
+        band_pooling: Sequence[int] = (8, 4, 4),
+        momentum: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.output_size = filters[-1] * bands_left(n_mels, band_pooling)
+        self.input_norm = nn.BatchNorm2d(1, eps=1e-3, momentum=momentum)
+        shapes = zip([1, *filters[:-1]], filters, kernel_sizes, band_pooling, strict=True)
+        self.blocks = nn.ModuleList(_Block(*shape, momentum) for shape in shapes)
+
+    def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
+        first, *others = self.blocks
+        assert isinstance(first, _Block)
+        if takes_cpu_path(features) and not features.requires_grad:
+            features = features.to(self.input_norm.weight.dtype)
+            maps = fused_input_block(features, lengths, self.input_norm, first.conv, first.norm, first.pool)
+        else:
+            maps = first(masked_batch_norm(self.input_norm, as_maps(features), lengths), lengths)
+        for block in others:
+            maps = block(maps.contiguous(memory_format=torch.channels_last), lengths)
+        return as_sequence(maps)
