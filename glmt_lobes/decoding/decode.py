@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
-from glmt_lobes.decoding.levels import levels
+from glmt_lobes.decoding.levels import context_frames, levels
 from glmt_lobes.decoding.table import EventTable, ranges
+
+__all__ = ["SWEEP_THRESHOLDS", "ScoreSet", "context_frames", "decide", "decode", "frame_times"]
 
 #: The operating points of PSDS.
 SWEEP_THRESHOLDS = np.arange(1, 100, 2) / 100
@@ -65,7 +67,7 @@ class ScoreSet:
         tables = []
         for batch, curves in self._levels(column, settings, sweep):
             point, row, first, stop = _runs(curves, thresholds)
-            onset, offset = _times(np.stack([first, stop]), self.grid, batch.durations[row])
+            onset, offset = frame_times(np.stack([first, stop]), self.grid, batch.durations[row])
             table = EventTable(point, batch.numbers[row], np.full(len(row), column), onset, offset)
             tables.append(table[onset < offset])
         return EventTable.join(tables)
@@ -87,7 +89,7 @@ class ScoreSet:
             yield batch, levels(batch.frames[column], batch.clip[column], label, self.grid, settings, sweep)
 
 
-def _times(frames: np.ndarray, grid: FrameGrid, duration: np.ndarray | float) -> np.ndarray:
+def frame_times(frames: np.ndarray, grid: FrameGrid, duration: np.ndarray | float) -> np.ndarray:
     """Whole milliseconds inside the audio, so that a written file scores as the events do."""
     return np.minimum(np.rint(frames * grid.seconds(1000)), np.floor(duration * 1000 + 1e-6)) / 1000
 
@@ -110,6 +112,12 @@ def _runs(curves: np.ndarray, thresholds: Sequence[float]) -> tuple[np.ndarray, 
     return points[order][::2], rows[first // width], first % width, stop % width
 
 
+def decide(scores: ClipScores, settings: DecodeSettings) -> tuple[np.ndarray, np.ndarray]:
+    """Which frames lie in an event, and their levels, as `[time, class]`; for joining a stream's pieces."""
+    curves = ScoreSet([scores]).levels(settings)[0]
+    return curves > np.array([settings.thresholds[label] for label in scores.labels], np.float32), curves
+
+
 def decode(scores: ClipScores, settings: DecodeSettings) -> list[Event]:
     """The events of one clip or recording, by onset. An event's confidence is its highest level."""
     events = []
@@ -117,7 +125,7 @@ def decode(scores: ClipScores, settings: DecodeSettings) -> list[Event]:
         if not len(curve):
             break
         _, _, first, stop = _runs(curve[None], [settings.thresholds[label]])
-        onsets, offsets = _times(np.stack([first, stop]), scores.grid, scores.duration).tolist()
+        onsets, offsets = frame_times(np.stack([first, stop]), scores.grid, scores.duration).tolist()
         for start, end, onset, offset in zip(first, stop, onsets, offsets, strict=True):
             if onset < offset:
                 events.append(Event(label, onset, offset, round(float(curve[start:end].max()), 4)))

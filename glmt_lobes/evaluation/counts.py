@@ -1,5 +1,6 @@
 """Quick counts for each clip and class, equal to sed_eval's. Selection, tuning and the bootstrap use them."""
 
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,9 +37,9 @@ def f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarra
     return 2 * hits / np.maximum(predicted + actual, 1)
 
 
-def tally(events: EventTable, shape: tuple[int, int]) -> np.ndarray:
-    """The number of events as `[clip, class]`."""
-    return np.bincount(events.clip * shape[1] + events.label, minlength=shape[0] * shape[1]).reshape(shape)
+def tally(events: EventTable, shape: tuple[int, int], amounts: np.ndarray | None = None) -> np.ndarray:
+    """The number of events, or the sum of their `amounts`, as `[clip, class]`."""
+    return np.bincount(events.clip * shape[1] + events.label, amounts, shape[0] * shape[1]).reshape(shape)
 
 
 def matched(reference: EventTable, predicted: EventTable) -> np.ndarray:
@@ -84,6 +85,10 @@ def segment_counts(reference: EventTable, predicted: EventTable, shape: tuple[in
     return Counts(
         *(np.bincount(keys % cells, minlength=cells).reshape(shape) for keys in (both, guess, truth))
     )
+
+
+def tag_matrix(tags: Iterable[Set[str] | None], labels: Sequence[str]) -> np.ndarray:
+    return np.array([[label in (present or ()) for label in labels] for present in tags], bool)
 
 
 def tag_counts(actual: np.ndarray, predicted: np.ndarray) -> Counts:

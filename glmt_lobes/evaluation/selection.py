@@ -1,17 +1,13 @@
 """The quick figures by which epochs and detectors are chosen."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence
 
 import numpy as np
 
 from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.table import EventTable
-from glmt_lobes.evaluation.counts import event_counts, tag_counts, tally
-
-
-def tag_matrix(tags: Iterable[Set[str] | None], labels: Sequence[str]) -> np.ndarray:
-    return np.array([[label in (present or ()) for label in labels] for present in tags], bool)
+from glmt_lobes.evaluation.counts import event_counts, tag_counts, tag_matrix, tally
 
 
 def tagging_f1(clips: Sequence[Clip], clip_scores: np.ndarray, labels: Sequence[str]) -> float:

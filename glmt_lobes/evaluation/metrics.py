@@ -1,0 +1,97 @@
+"""Every figure for one system on one test set: the object that `--json` prints and `results.json` holds."""
+
+from collections import Counter
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmt_lobes.core.types import DecodeSettings, Event
+from glmt_lobes.decoding.decode import ScoreSet
+from glmt_lobes.decoding.table import EventTable
+from glmt_lobes.evaluation.counts import Counts, f1, tag_counts, tag_matrix
+from glmt_lobes.evaluation.official import official_event_counts, official_segment_counts
+from glmt_lobes.evaluation.psds import SCENARIOS, OperatingPoints, merge_overlaps
+from glmt_lobes.evaluation.reference import Reference
+
+Figures = dict[str, Any]
+F1_METRICS = ("event_f1", "segment_f1", "tagging_f1")
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a system says about each clip of a reference."""
+
+    tags: Sequence[Set[str]]
+    events: Sequence[Sequence[Event]] | None = None
+    #: Detections at every operating point, free of overlaps, and numbered by the reference's classes.
+    sweep: EventTable | None = None
+
+    @classmethod
+    def from_events(cls, events: Sequence[Sequence[Event]], sweep: EventTable | None = None) -> "Output":
+        return cls([{event.label for event in found} for found in events], events, sweep)
+
+    @classmethod
+    def from_scores(cls, scores: ScoreSet, settings: DecodeSettings, reference: Reference) -> "Output":
+        events = scores.decode(settings).to_events(scores.clip_count, scores.labels)
+        if reference.events is None:
+            return cls.from_events(events)
+        sweep = scores.sweep(settings)
+        numbers = {label: number for number, label in enumerate(reference.labels)}
+        label = np.array([numbers.get(label, -1) for label in scores.labels])[sweep.label]
+        return cls.from_events(events, replace(sweep, label=label)[label >= 0])
+
+
+def operating_points(reference: Reference, output: Output) -> OperatingPoints | None:
+    """None without the input that PSDS needs."""
+    if reference.events is None or reference.durations is None or output.sweep is None:
+        return None
+    truth = EventTable.from_events(reference.events, reference.labels)
+    return OperatingPoints(truth, output.sweep, np.array(reference.durations))
+
+
+def tagging_counts(reference: Reference, output: Output) -> Counts:
+    return tag_counts(*(tag_matrix(tags, reference.labels) for tags in (reference.tags, output.tags)))
+
+
+def score(reference: Reference, output: Output) -> Figures:
+    """Fractions, with None where there is no input for one."""
+    counts = {"tagging": tagging_counts(reference, output)}
+    if reference.events is not None and output.events is not None:
+        counts["event"] = official_event_counts(reference.events, output.events, reference.labels)
+        counts["segment"] = official_segment_counts(reference.events, output.events, reference.labels)
+    figures: Figures = dict.fromkeys([*F1_METRICS, *SCENARIOS])
+    figures.update({f"{kind}_f1": float(found.macro_f1()) for kind, found in counts.items()})
+    if points := operating_points(reference, output):
+        figures.update({name: points.psds(scenario).value for name, scenario in SCENARIOS.items()})
+    truth = EventTable.from_events(reference.events or (), reference.labels)
+    return {
+        **figures,
+        "clips": len(reference.names),
+        "listed_clips": reference.listed,
+        "coverage": reference.coverage,
+        "classes": _by_class(reference.labels, counts),
+        "extra_classes": _extra_classes(reference, output),
+        "reference_overlaps": len(truth) - len(merge_overlaps(truth)),
+    }
+
+
+def _by_class(labels: Sequence[str], counts: dict[str, Counts]) -> dict[str, Figures]:
+    classes: dict[str, Figures] = {label: dict.fromkeys(F1_METRICS) for label in labels}
+    for kind, found in counts.items():
+        totals = (part.sum(axis=0) for part in (found.hits, found.predicted, found.actual))
+        for label, hits, predicted, actual in zip(labels, *totals, strict=True):
+            classes[label][f"{kind}_f1"] = float(f1(hits, predicted, actual))
+            classes[label][f"{kind}_counts"] = {
+                "hits": int(hits),
+                "false_positives": int(predicted - hits),
+                "misses": int(actual - hits),
+            }
+    return classes
+
+
+def _extra_classes(reference: Reference, output: Output) -> dict[str, int]:
+    """For each predicted class that the reference lacks, the number of clips that have it."""
+    clips = Counter(label for tags in output.tags for label in tags)
+    return {label: clips[label] for label in sorted(clips.keys() - set(reference.labels))}
