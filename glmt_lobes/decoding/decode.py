@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
-from glmt_lobes.decoding.levels import context_frames, levels
+from glmt_lobes.decoding.levels import levels
 from glmt_lobes.decoding.table import EventTable, ranges
-
-__all__ = ["SWEEP_THRESHOLDS", "ScoreSet", "context_frames", "decide", "decode", "frame_times"]
 
 #: The operating points of PSDS.
 SWEEP_THRESHOLDS = np.arange(1, 100, 2) / 100
@@ -112,21 +110,28 @@ def _runs(curves: np.ndarray, thresholds: Sequence[float]) -> tuple[np.ndarray, 
     return points[order][::2], rows[first // width], first % width, stop % width
 
 
-def decide(scores: ClipScores, settings: DecodeSettings) -> tuple[np.ndarray, np.ndarray]:
-    """Which frames lie in an event, and their levels, as `[time, class]`; for joining a stream's pieces."""
-    curves = ScoreSet([scores]).levels(settings)[0]
-    return curves > np.array([settings.thresholds[label] for label in scores.labels], np.float32), curves
-
-
-def decode(scores: ClipScores, settings: DecodeSettings) -> list[Event]:
-    """The events of one clip or recording, by onset. An event's confidence is its highest level."""
+def events_from_levels(
+    curves: np.ndarray,
+    labels: Sequence[str],
+    grid: FrameGrid,
+    settings: DecodeSettings,
+    duration: float,
+    first_frame: int = 0,
+) -> list[Event]:
+    """The events in `[time, class]` levels, by onset. An event's confidence is its highest level."""
+    if not len(curves):
+        return []
     events = []
-    for label, curve in zip(scores.labels, ScoreSet([scores]).levels(settings)[0].T, strict=True):
-        if not len(curve):
-            break
+    for label, curve in zip(labels, curves.T, strict=True):
         _, _, first, stop = _runs(curve[None], [settings.thresholds[label]])
-        onsets, offsets = frame_times(np.stack([first, stop]), scores.grid, scores.duration).tolist()
+        onsets, offsets = frame_times(first_frame + np.stack([first, stop]), grid, duration).tolist()
         for start, end, onset, offset in zip(first, stop, onsets, offsets, strict=True):
             if onset < offset:
                 events.append(Event(label, onset, offset, round(float(curve[start:end].max()), 4)))
     return sorted(events, key=lambda event: event.onset)
+
+
+def decode(scores: ClipScores, settings: DecodeSettings) -> list[Event]:
+    """The events of one clip or recording, by onset."""
+    curves = ScoreSet([scores]).levels(settings)[0]
+    return events_from_levels(curves, scores.labels, scores.grid, settings, scores.duration)

@@ -71,5 +71,5 @@ def _pieces(entries: list[tuple[Event, int]]) -> Iterator[tuple[list[Event], lis
 
 
 def _counts(class_wise: Sequence[Mapping[str, float]]) -> Counts:
-    """sed_eval's own macro average leaves out a class that is never predicted, so only its counts are used."""
+    """sed_eval's macro average leaves out a class that is never predicted, so only its counts are used."""
     return Counts(*(np.array([[counts[key] for counts in class_wise]]) for key in ("Ntp", "Nsys", "Nref")))

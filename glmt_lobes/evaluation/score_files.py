@@ -105,7 +105,7 @@ def write_predictions(path: Path, names: Sequence[str], events: Sequence[Sequenc
 def write_sed_scores(
     folder: Path, clips: Sequence[Clip], curves: Sequence[np.ndarray], labels: Sequence[str], grid: FrameGrid
 ) -> None:
-    """sed_scores_eval's format: a table for each clip, named as the audio, with a row for each span of time."""
+    """sed_scores_eval's format: a table for each clip, named as the audio, with a row for each frame."""
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.glob("*.tsv"):
         stale.unlink()
