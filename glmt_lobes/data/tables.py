@@ -166,7 +166,7 @@ def _without_header(path: Path, text: str) -> Table:
         return Table(path, [], {"filename": name} | ({"label": others[0]} if others else {}), rows)
     if len(others) != 3:
         raise GlmtError(
-            f"{path}: cannot tell its {width} columns apart; add a header: filename, onset, offset, event_label"
+            f"{path}: cannot tell the columns apart; add a header: filename, onset, offset, event_label"
         )
     first, middle, last = others
     onset, offset, label = (middle, last, first) if numbers[last] and not numbers[first] else others

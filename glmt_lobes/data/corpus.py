@@ -1,0 +1,90 @@
+"""From a data folder to the clips that a run trains and is scored on."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from glmt_lobes.core.corpus import Corpus
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.types import Clip
+from glmt_lobes.data.checks import classes_of
+from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS
+from glmt_lobes.data.survey import Survey, survey_corpus
+from glmt_lobes.data.windows import cut_recording, is_long
+
+log = logging.getLogger(__name__)
+
+
+def prepare_corpus(
+    data_folder: Path | None,
+    subsets: Mapping[str, Any] | None,
+    *,
+    window_seconds: float,
+    validation_share: float,
+    cache_folder: Path | None,
+) -> Corpus:
+    """Check a corpus, log what was mended, and raise `GlmtError` for what would make a result meaningless.
+
+    `subsets` is the YAML's entry of that name. The result depends on no seed.
+    """
+    survey = survey_corpus(
+        data_folder,
+        subsets,
+        window_seconds=window_seconds,
+        validation_share=validation_share,
+        cache_folder=cache_folder,
+    )
+    if faults := survey.findings.faults:
+        others = f" (`glmt check` lists {len(faults) - 1} more)" if len(faults) > 1 else ""
+        raise GlmtError(faults[0].text + others)
+    for finding in survey.findings.notes:
+        log.warning(finding.line())
+    return _assemble(survey, window_seconds)
+
+
+def _assemble(survey: Survey, window_seconds: float) -> Corpus:
+    training: dict[str, dict[str, Clip]] = {"strong": {}, "weak": {}, "unlabelled": {}}
+    for name in filter(survey.subsets.__contains__, TRAINING_SUBSETS):
+        for recording in survey.subsets[name].recordings:
+            for clip in cut_recording(recording, window_seconds):
+                kind = "strong" if clip.events is not None else "unlabelled" if clip.tags is None else "weak"
+                if clip.name in training[kind]:
+                    clip = replace(clip, name=f"{name}/{clip.name}")
+                training[kind][clip.name] = clip
+
+    test_sets, listed_clips = {}, {}
+    for name in filter(survey.subsets.__contains__, TEST_SUBSETS):
+        subset = survey.subsets[name]
+        # A whole clip keeps its events as given, so that figures equal the official scorers'.
+        test_sets[name] = tuple(
+            clip
+            for whole in subset.recordings
+            for clip in (cut_recording(whole, window_seconds) if is_long(whole, window_seconds) else [whole])
+        )
+        listed_clips[name] = len(test_sets[name]) + len(subset.listed) - len(subset.recordings)
+
+    clips = {kind: tuple(found.values()) for kind, found in training.items()} | test_sets
+    return Corpus(
+        labels=tuple(sorted(classes_of(clip for found in clips.values() for clip in found))),
+        strong=clips["strong"],
+        weak=clips["weak"],
+        unlabelled=clips["unlabelled"],
+        test_sets=test_sets,
+        listed_clips=listed_clips,
+        fingerprint={name: _fingerprint(found) for name, found in clips.items()},
+    )
+
+
+def _fingerprint(clips: Iterable[Clip]) -> str:
+    digest = hashlib.sha256()
+    for clip in clips:
+        tags = None if clip.tags is None else sorted(clip.tags)
+        events = sorted((event.label, event.onset, event.offset) for event in clip.events or ())
+        digest.update(
+            json.dumps([clip.digest, clip.start, clip.duration, clip.synthetic, tags, events]).encode()
+        )
+    return digest.hexdigest()[:16]

@@ -1,0 +1,41 @@
+"""What is wrong with a corpus: what training mends, and what stops it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    items: tuple[str, ...] = ()  #: The files, events or classes concerned.
+    stops_training: bool = False
+
+    def line(self, most: int = 3) -> str:
+        """The finding on one line, with its first items."""
+        more = f" and {len(self.items) - most:,} more" if len(self.items) > most else ""
+        return f"{self.text}: {', '.join(self.items[:most])}{more}" if self.items else self.text
+
+
+@dataclass
+class Findings:
+    found: list[Finding] = field(default_factory=list)
+
+    def note(self, subset: str, noun: str, problem: str, items: Iterable[str]) -> None:
+        """Record, if there are items, a finding such as "weak: 2 clips skipped, as the audio is empty"."""
+        if listed := tuple(items):
+            self.found.append(Finding(f"{subset}: {counted(len(listed), noun)} {problem}", listed))
+
+    def stop(self, text: str) -> None:
+        self.found.append(Finding(text, stops_training=True))
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.found if finding.stops_training]
+
+    @property
+    def notes(self) -> list[Finding]:
+        return [finding for finding in self.found if not finding.stops_training]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,54 @@
+"""Recordings that are copies of held-out ones, by content or by name."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from glmt_lobes.core.types import Clip
+from glmt_lobes.data.audio import read_audio
+from glmt_lobes.data.names import name_parts
+from glmt_lobes.data.subset import Subset
+
+_COMPARED_RATE, _COMPARED_SECONDS = 8000, 10.0
+_COPY_CORRELATION = 0.98
+
+
+def find_copies(subset: Subset, held_out: Subset) -> dict[str, str]:
+    """Map the name of each recording in `subset` that `held_out` also has to its name there."""
+    digests = {clip.digest: clip.name for clip in held_out.recordings}
+    copies = {clip.name: digests[clip.digest] for clip in subset.recordings if clip.digest in digests}
+    namesakes = list(_namesakes(subset, held_out))
+    # Where most names recur, both sets are numbered from the start, and only the sound can tell.
+    are_numbered = 2 * len(namesakes) > min(len(subset.recordings), len(held_out.listed))
+    originals = {clip.name: clip for clip in held_out.recordings}
+    for clip, name in namesakes:
+        if clip.name in copies:
+            continue
+        if not are_numbered or (name in originals and _sound_alike(clip, originals[name])):
+            copies[clip.name] = name
+    return copies
+
+
+def _namesakes(subset: Subset, held_out: Subset) -> Iterator[tuple[Clip, str]]:
+    """Pairs in which one path ends with the other. A test clip counts even if its audio is missing."""
+    whole, endings = {}, defaultdict(list)
+    for name in [entry.name for entry in held_out.listed] + [clip.name for clip in held_out.recordings]:
+        parts = name_parts(name)
+        whole[parts] = name
+        for first in range(1, len(parts)):
+            endings[parts[first:]].append(name)
+    for clip in subset.recordings:
+        parts = name_parts(clip.name)
+        shorter = [whole[parts[first:]] for first in range(len(parts)) if parts[first:] in whole]
+        if names := shorter or endings.get(parts):
+            yield clip, names[0]
+
+
+def _sound_alike(first: Clip, second: Clip) -> bool:
+    """True for a resampled, louder or compressed copy."""
+    seconds = min(first.duration, second.duration, _COMPARED_SECONDS)
+    one, other = (read_audio(clip.audio, _COMPARED_RATE, 0.0, seconds) for clip in (first, second))
+    count = min(len(one), len(other))
+    one, other = (samples[:count] - samples[:count].mean(dtype=np.float64) for samples in (one, other))
+    return bool(one @ other > _COPY_CORRELATION * np.linalg.norm(one) * np.linalg.norm(other))

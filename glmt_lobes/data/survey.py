@@ -1,0 +1,160 @@
+"""The checks that `glmt check` and training share, in order."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS
+from glmt_lobes.data.checks import check_class_coverage, check_class_names, check_event_times, classes_of
+from glmt_lobes.data.findings import Findings
+from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS, Source, find_sources
+from glmt_lobes.data.leaks import find_copies
+from glmt_lobes.data.names import find_audio
+from glmt_lobes.data.probe import Prober
+from glmt_lobes.data.split import choose_validation
+from glmt_lobes.data.subset import Entry, Subset, read_subset
+from glmt_lobes.data.windows import loses_tags
+
+SHORTEST_WINDOW = 0.1
+#: In the order in which they give a validation set: real events, synthetic events, tags.
+_LABELLED = ("strong", "synthetic", "weak")
+
+
+@dataclass
+class Survey:
+    """A corpus's whole recordings, less what can't be used, and what was found on the way."""
+
+    subsets: dict[str, Subset] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+
+
+def survey_corpus(
+    data_folder: Path | None,
+    subsets: Mapping[str, Any] | None,
+    *,
+    window_seconds: float,
+    validation_share: float,
+    cache_folder: Path | None,
+) -> Survey:
+    """Go on past each fault where that is possible, so that one call finds them all."""
+    if not SHORTEST_WINDOW <= window_seconds < math.inf:
+        raise GlmtError(f"window_seconds must be at least {SHORTEST_WINDOW}, not {window_seconds}")
+    if not 0 < validation_share < 1:
+        raise GlmtError(f"validation_share must be between 0 and 1, not {validation_share}")
+    sources = find_sources(data_folder, subsets)
+    survey, prober = Survey(), Prober(cache_folder)
+    for name, source in sources.items():
+        _read(survey, name, source, prober)
+    if data_folder is not None and not subsets:
+        _note_unused_folders(survey, data_folder, sources)
+    check_class_names(survey.subsets, survey.findings)
+    for held_out in ("eval", "validation"):
+        _leave_out_copies(survey, held_out)
+    _mind_long_tagged_recordings(survey, window_seconds)
+    if not survey.findings.faults:
+        _require_labels(survey, window_seconds)
+    if not survey.findings.faults and "validation" not in survey.subsets:
+        _split_off_validation(survey, window_seconds, validation_share)
+    check_class_coverage(survey.subsets, survey.findings)
+    return survey
+
+
+def _read(survey: Survey, name: str, source: Source, prober: Prober) -> None:
+    try:
+        subset = survey.subsets[name] = read_subset(name, source, prober, survey.findings)
+    except GlmtError as error:
+        survey.findings.stop(f"{name}: {error}")
+        return
+    check_event_times(name, subset.recordings, survey.findings)
+    if not subset.recordings:
+        if subset.listed:
+            cause = f"none of the {len(subset.listed):,} listed has usable audio in {source.audio}"
+        else:
+            cause = f"{source.labels or source.audio} holds none"
+        survey.findings.stop(f"{name}: no clips, as {cause}; {_how_to_drop(name)}")
+
+
+def _how_to_drop(name: str) -> str:
+    return f"to do without this subset, pass --subsets '{{{name}: null}}'"
+
+
+def _note_unused_folders(survey: Survey, data_folder: Path, sources: Mapping[str, Source]) -> None:
+    used = {source.audio.relative_to(data_folder).parts[0] for source in sources.values()}
+    others = (path for path in sorted(data_folder.glob("[!.]*/")) if path.name not in used)
+    names = (path.name for path in others if any(path.glob("*.*")) and find_audio(path))
+    survey.findings.note(str(data_folder), "folder", "of audio left out, as no subset has that name", names)
+
+
+def _leave_out_copies(survey: Survey, held_out: str) -> None:
+    """Keep a test set's audio out of training, and the evaluation set's out of validation too."""
+    if held_out not in survey.subsets:
+        return
+    for name, subset in survey.subsets.items():
+        if name in (held_out, "eval") or not subset.recordings:
+            continue
+        copies = find_copies(subset, survey.subsets[held_out])
+        pairs = (copy if copy == original else f"{copy} (as {original})" for copy, original in copies.items())
+        survey.findings.note(name, "clip", f"left out, as {held_out} has the same audio or name", pairs)
+        subset.recordings = [clip for clip in subset.recordings if clip.name not in copies]
+        if not subset.recordings:
+            survey.findings.stop(f"{name}: all its clips are also in {held_out}; {_how_to_drop(name)}")
+
+
+def _mind_long_tagged_recordings(survey: Survey, window_seconds: float) -> None:
+    too_long = (
+        f"as tags say nothing about the windows of a recording over {WHOLE_CLIP_WINDOWS * window_seconds:g} s"
+    )
+    for name, subset in survey.subsets.items():
+        long = dict.fromkeys(clip.name for clip in subset.recordings if loses_tags(clip, window_seconds))
+        if name not in TEST_SUBSETS:
+            survey.findings.note(name, "recording", f"used without labels, {too_long}", long)
+        elif long:
+            survey.findings.note(name, "recording", f"left out, {too_long}", long)
+            subset.recordings = [clip for clip in subset.recordings if clip.name not in long]
+            if not subset.recordings:
+                survey.findings.stop(f"{name}: no clips, {too_long}; raise window_seconds, or label events")
+
+
+def _require_labels(survey: Survey, window_seconds: float) -> None:
+    training = [
+        clip
+        for name in TRAINING_SUBSETS
+        if name in survey.subsets
+        for clip in survey.subsets[name].recordings
+    ]
+    if not classes_of(training):
+        survey.findings.stop(
+            "no training clip has a label: add a strong or a weak subset (docs/own-corpus.md)"
+        )
+    elif not classes_of(clip for clip in training if not loses_tags(clip, window_seconds)):
+        needed = math.ceil(max(clip.duration for clip in training if clip.tags) / WHOLE_CLIP_WINDOWS)
+        survey.findings.stop(
+            "weak: every tagged recording is too long to keep its tags:"
+            f" label events, cut shorter clips, or raise window_seconds to {needed}"
+        )
+
+
+def _split_off_validation(survey: Survey, window_seconds: float, share: float) -> None:
+    pools = {
+        name: [clip for clip in survey.subsets[name].recordings if not loses_tags(clip, window_seconds)]
+        for name in _LABELLED
+        if name in survey.subsets
+    }
+    labelled = [clip for pool in pools.values() for clip in pool]
+    for name, pool in pools.items():
+        if chosen := choose_validation(pool, labelled, share):
+            names = dict.fromkeys(clip.name for clip in chosen)
+            survey.findings.note(name, "recording", "split off for validation", names)
+            source = survey.subsets[name]
+            source.recordings = [clip for clip in source.recordings if clip.name not in names]
+            listed = [Entry(clip.name, clip.tags, clip.events) for clip in chosen]
+            survey.subsets["validation"] = Subset(listed, chosen)
+            _leave_out_copies(survey, "validation")
+            return
+    survey.findings.stop(
+        "there is no validation set, and each labelled recording is needed to train some class:"
+        " label a second recording of each class, or add a validation subset"
+    )
