@@ -29,8 +29,11 @@ class _SequentialFile(soundfile.SoundFile):
 @contextmanager
 def _opened(path: Path) -> Iterator[_SequentialFile]:
     try:
-        with Path(path).open("rb") as raw, _SequentialFile(os.dup(raw.fileno())) as file:
-            yield file
+        with Path(path).open("rb") as raw:
+            if not raw.seekable():
+                raise GlmtError(f"cannot read {path}: it is a pipe. `glmt detect MODEL -` reads streams")
+            with _SequentialFile(os.dup(raw.fileno())) as file:
+                yield file
     except OSError as error:
         raise GlmtError(f"cannot read {path}: {error.strerror}") from None
     except soundfile.LibsndfileError as error:

@@ -1,0 +1,162 @@
+"""A trained model as a SpeechBrain inference class."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from speechbrain.inference.interfaces import Pretrained
+from speechbrain.utils.fetching import FetchConfig
+from torch import Tensor
+
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
+from glmt_lobes.data.audio import read_audio, stream_audio, to_mono_at_rate
+from glmt_lobes.inference.clip_scorer import clip_scorer
+from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay, with_sensitivity
+from glmt_lobes.inference.hub import locate_model
+from glmt_lobes.inference.model_folder import load_model
+from glmt_lobes.inference.windows import WindowScorer, joined
+from glmt_lobes.lobes.padding import frame_counts
+
+Samples = Tensor | np.ndarray
+
+_MOST_CHANNELS = 64
+
+
+class SoundEventDetector(Pretrained):
+    """Finds the events in files, batches of waveforms and streams of any length.
+
+    Samples are floats from -1 to 1, at the model's `sample_rate` unless a method is given another.
+    A `sensitivity` above 0.5 finds more than the model's own thresholds do.
+    """
+
+    MODULES_NEEDED = ("model",)
+    HPARAMS_NEEDED = ("labels", "window_seconds", "decoding")
+
+    def __init__(
+        self,
+        modules: Mapping[str, torch.nn.Module],
+        hparams: Mapping[str, Any],
+        run_opts: Any = None,
+        freeze_params: bool = True,
+    ) -> None:
+        super().__init__(modules, hparams, run_opts, freeze_params)
+        self.labels: tuple[str, ...] = tuple(self.hparams.labels)
+        self.decoding: DecodeSettings = self.hparams.decoding
+        self.grid: FrameGrid = self.mods.model.grid
+        self.sample_rate = self.grid.sample_rate
+
+    @classmethod
+    def from_hparams(
+        cls,
+        source: str | Path,
+        *,
+        savedir: str | Path | None = None,
+        fetch_config: FetchConfig | None = None,
+        trust_code: bool = False,
+        **kwargs: Any,
+    ) -> Self:
+        """Load a model folder, or a hub id such as "owner/name". `run_opts` goes to the constructor.
+
+        Only `trust_code` lets the model's YAML name anything but this package's lobes.
+        """
+        saved = load_model(
+            locate_model(source, savedir, fetch_config or FetchConfig(), trust_code), trust_code
+        )
+        return cls(
+            {"model": saved.detector}, {name: getattr(saved, name) for name in cls.HPARAMS_NEEDED}, **kwargs
+        )
+
+    @property
+    def stream_delay(self) -> float:
+        """At most this many seconds of audio pass between an event's end and `detect_stream` yielding it."""
+        return stream_delay(self._windows, self.decoding)
+
+    def forward(self, wavs: Tensor, wav_lens: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Frame scores `[batch, time, class]` and clip scores `[batch, class]` of whole clips."""
+        # The weights follow `.to(device)`, which SpeechBrain's `device` attribute does not.
+        with self.inference_ctx:
+            frames, clip = self.mods.model(wavs.to(next(self.parameters()).device), wav_lens)
+        return frames, clip
+
+    def load_audio(self, path: str | Path, savedir: None = None) -> Tensor:
+        """A file as the model hears it. SpeechBrain's version resamples differently than training did."""
+        return torch.from_numpy(read_audio(Path(path), self.sample_rate)).to(self.device)
+
+    def score_file(self, path: str | Path) -> ClipScores:
+        """A file's unsmoothed frame and clip scores."""
+        return joined(list(self._file_pieces(path)))
+
+    def detect_file(self, path: str | Path, *, sensitivity: float = 0.5) -> list[Event]:
+        """A file's events, by onset. Memory does not grow with the length of the audio."""
+        return by_onset(self._decode(self._file_pieces(path), sensitivity), self.labels)
+
+    def score_batch(
+        self, wavs: Samples, wav_lens: Tensor | None = None, *, sample_rate: int | None = None
+    ) -> list[ClipScores]:
+        """The scores of `[batch, time]` or `[batch, time, channel]`, with SpeechBrain's relative lengths."""
+        return [joined(list(self._stream_pieces([wav], sample_rate))) for wav in _unpadded(wavs, wav_lens)]
+
+    def detect_batch(
+        self,
+        wavs: Samples,
+        wav_lens: Tensor | None = None,
+        *,
+        sample_rate: int | None = None,
+        sensitivity: float = 0.5,
+    ) -> list[list[Event]]:
+        """Each waveform's events, by onset. The arguments are those of `score_batch`."""
+        batch = self.score_batch(wavs, wav_lens, sample_rate=sample_rate)
+        return [by_onset(self._decode([scores], sensitivity), self.labels) for scores in batch]
+
+    def detect_stream(
+        self, chunks: Iterable[Samples], *, sample_rate: int | None = None, sensitivity: float = 0.5
+    ) -> Iterator[Event]:
+        """Yield each event once it is final. Chunks are `[time]` or `[time, channel]`, of any length."""
+        return self._decode(self._stream_pieces(chunks, sample_rate), sensitivity)
+
+    @property
+    def _windows(self) -> WindowScorer:
+        score_clip = clip_scorer(self, self.device)
+        return WindowScorer(score_clip, self.labels, self.grid, self.hparams.window_seconds)
+
+    def _decode(self, pieces: Iterable[ClipScores], sensitivity: float) -> Iterator[Event]:
+        return decode_pieces(pieces, with_sensitivity(self.decoding, sensitivity))
+
+    def _file_pieces(self, path: str | Path) -> Iterator[ClipScores]:
+        return self._windows.pieces(stream_audio(Path(path), self.sample_rate), str(path))
+
+    def _stream_pieces(self, chunks: Iterable[Samples], rate: int | None) -> Iterator[ClipScores]:
+        blocks = to_mono_at_rate(
+            map(_as_block, chunks), rate or self.sample_rate, self.sample_rate, "the input"
+        )
+        return self._windows.pieces(blocks, "the input")
+
+
+def _unpadded(wavs: Samples, wav_lens: Tensor | None) -> list[Samples]:
+    if wavs.ndim == 1:
+        wavs = wavs[None]
+    if wav_lens is None:
+        return list(wavs)
+    lengths = torch.as_tensor(wav_lens)
+    if lengths.shape != wavs.shape[:1] or not ((lengths > 0) & (lengths <= 1)).all():
+        raise GlmtError(
+            "wav_lens must give each waveform's share of the batch's length, above 0 and at most 1"
+        )
+    return [
+        wav[:count] for wav, count in zip(wavs, frame_counts(lengths, wavs.shape[1]).tolist(), strict=True)
+    ]
+
+
+def _as_block(chunk: Samples) -> np.ndarray:
+    """A float32 `[time, channel]` copy, as the caller may fill the same buffer again."""
+    samples = chunk.detach().cpu() if isinstance(chunk, Tensor) else torch.from_numpy(np.array(chunk))
+    if not samples.is_floating_point():
+        raise GlmtError(f"samples must be floats from -1 to 1, not {samples.dtype}")
+    if samples.ndim == 1:
+        samples = samples[:, None]
+    if samples.ndim != 2 or not 0 < samples.shape[1] <= _MOST_CHANNELS:
+        raise GlmtError(f"a waveform must be [time] or [time, channel], not {list(samples.shape)}")
+    return samples.to(torch.float32, copy=True).numpy()
