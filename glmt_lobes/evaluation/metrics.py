@@ -10,7 +10,7 @@ import numpy as np
 from glmt_lobes.core.types import DecodeSettings, Event
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.table import EventTable
-from glmt_lobes.evaluation.counts import Counts, f1, tag_counts, tag_matrix
+from glmt_lobes.evaluation.counts import Counts, f1, tag_counts, tag_matrix, tally
 from glmt_lobes.evaluation.official import official_event_counts, official_segment_counts
 from glmt_lobes.evaluation.psds import SCENARIOS, OperatingPoints, merge_overlaps
 from glmt_lobes.evaluation.reference import Reference
@@ -66,6 +66,7 @@ def score(reference: Reference, output: Output) -> Figures:
     if points := operating_points(reference, output):
         figures.update({name: points.psds(scenario).value for name, scenario in SCENARIOS.items()})
     truth = EventTable.from_events(reference.events or (), reference.labels)
+    overlaps = (tally(truth, reference.shape) - tally(merge_overlaps(truth), reference.shape)).sum(axis=1)
     return {
         **figures,
         "clips": len(reference.names),
@@ -73,7 +74,7 @@ def score(reference: Reference, output: Output) -> Figures:
         "coverage": reference.coverage,
         "classes": _by_class(reference.labels, counts),
         "extra_classes": _extra_classes(reference, output),
-        "reference_overlaps": len(truth) - len(merge_overlaps(truth)),
+        "reference_overlaps": {"events": int(overlaps.sum()), "clips": int(np.count_nonzero(overlaps))},
     }
 
 

@@ -1,0 +1,68 @@
+"""Score any system's predictions, or a model, with sed_eval and psds_eval.
+
+glmt evaluate --reference R --predictions P [--durations D --operating_points DIR]
+glmt evaluate --reference R --model M --audio DIR
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import glmt_lobes
+from glmt_lobes.cli import Parser
+
+_ONLY_WITH = {
+    "predictions": ("durations", "operating_points", "skip_unlisted"),
+    "model": ("audio", "device", "trust_code"),
+}
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("evaluate", __doc__)
+    add = parser.add_argument
+    add("--reference", type=Path, required=True, metavar="FILE", help="the true events, or tags")
+    system = parser.add_mutually_exclusive_group(required=True)
+    system.add_argument("--predictions", type=Path, metavar="FILE", help="a system's events, or tags")
+    system.add_argument("--model", help="a model folder")
+    add("--durations", type=Path, metavar="FILE", help="filename and duration of each clip that has audio")
+    add(
+        "--operating_points",
+        type=Path,
+        metavar="DIR",
+        help="a file of predictions for each threshold, for PSDS",
+    )
+    add(
+        "--skip_unlisted",
+        action="store_true",
+        help="leave out predictions for clips that the reference lacks",
+    )
+    add("--audio", type=Path, metavar="DIR", help="the reference's clips, for the model")
+    add("--device", help="where the model runs, such as cuda (default: cpu)")
+    add("--trust_code", action="store_true", help="let the model's YAML run any code")
+    add("--json", action="store_true", help="print one JSON object")
+    options = parser.parse_args(arguments)
+    for form, names in _ONLY_WITH.items():
+        for name in names:
+            if getattr(options, name) and getattr(options, form) is None:
+                parser.error(f"--{name} goes with --{form}")
+    if options.model is not None and options.audio is None:
+        parser.error("--model needs --audio")
+
+    # The scorers take a second to import, which --help should not wait for.
+    from glmt_lobes.evaluation.evaluate import evaluate_model, evaluate_predictions
+    from glmt_lobes.reporting.summary import evaluation_text
+
+    if options.model is None:
+        figures = evaluate_predictions(
+            options.reference,
+            options.predictions,
+            options.durations,
+            options.operating_points,
+            options.skip_unlisted,
+        )
+    else:
+        detector = glmt_lobes.SoundEventDetector.from_hparams(
+            options.model, trust_code=options.trust_code, run_opts={"device": options.device or "cpu"}
+        )
+        figures = evaluate_model(options.reference, options.audio, detector.score_file, detector.decoding)
+    print(json.dumps(figures, indent=2) if options.json else evaluation_text(figures).rstrip())

@@ -1,0 +1,26 @@
+"""Fit each class's decoding on a run's saved validation scores, and store it in the run's model.
+
+The gain is measured by cross-validation; without one the model keeps its untuned decoding.
+Earlier settings stay in model/decoding.json, and untuned figures in results.json.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from glmt_lobes.cli import Parser
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("tune", __doc__)
+    parser.add_argument(
+        "run", type=Path, metavar="RUN", help="a stage's folder, or a folder that holds several"
+    )
+    options = parser.parse_args(arguments)
+
+    # The scorers take a second to import, which --help should not wait for.
+    from glmt_lobes.evaluation.run_folder import find_runs
+    from glmt_lobes.evaluation.tuning import tune_run
+    from glmt_lobes.reporting.summary import tuning_text
+
+    for run in find_runs(options.run):
+        print(f"{run.folder}\n\n{tuning_text(tune_run(run.folder))}")

@@ -1,0 +1,175 @@
+"""Any system's files, lined up with a reference. Whatever is mended or left out is said in a note."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.types import Event
+from glmt_lobes.data.labels import LABEL_SUFFIXES, LabelTable, read_durations, read_labels
+from glmt_lobes.data.names import find_files, match_names
+from glmt_lobes.decoding.table import EventTable
+from glmt_lobes.evaluation.metrics import Output
+from glmt_lobes.evaluation.psds import merge_overlaps
+from glmt_lobes.evaluation.reference import Reference
+
+#: sed_eval walks through every second, so times in samples or since 1970 would keep it busy for days.
+MOST_HOURS = 1000
+
+
+def read_scorable(path: Path) -> LabelTable:
+    """A file of events or tags."""
+    table = read_labels(path)
+    if table.kind == "names":
+        raise GlmtError(f"{path} has neither events nor tags: it needs an event_label column")
+    if (
+        sum(max((e.offset for e in events), default=0) for events in table.events.values())
+        > MOST_HOURS * 3600
+    ):
+        raise GlmtError(f"{path} spans more than {MOST_HOURS:,} hours: are its times in seconds?")
+    return table
+
+
+def make_reference(table: LabelTable, durations: dict[str, float] | None = None) -> Reference:
+    """With `durations`, only the clips that have one: the others' audio is missing."""
+    names = tuple(name for name in table.names if durations is None or name in durations)
+    reference = Reference(
+        names=names,
+        tags=tuple(table.tags[name] for name in names),
+        events=tuple(table.events[name] for name in names) if table.kind == "strong" else None,
+        durations=None if durations is None else tuple(durations[name] for name in names),
+        listed=len(table.names),
+    )
+    if not reference.labels:
+        raise GlmtError(f"{table.path} has no event or tag to find in the clips that can be scored")
+    return reference
+
+
+def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> LabelTable:
+    """Read `running water` as `Running_water`, if just one of `labels` is spelled like it."""
+
+    def plain(label: str) -> str:
+        return re.sub(r"[\s_-]+", " ", label).casefold()
+
+    used = frozenset().union(*table.tags.values())
+    spelling = {label: label for label in used}
+    for label in sorted(used - set(labels)):
+        if len(alike := [known for known in labels if plain(known) == plain(label)]) == 1:
+            spelling[label] = alike[0]
+            notes.append(f"The class {label!r} is read as {alike[0]!r}.")
+    if all(old == new for old, new in spelling.items()):
+        return table
+    return replace(
+        table,
+        tags={name: frozenset(spelling[tag] for tag in tags) for name, tags in table.tags.items()},
+        events={
+            name: tuple(replace(event, label=spelling[event.label]) for event in events)
+            for name, events in table.events.items()
+        },
+    )
+
+
+class Submission:
+    """A system's predictions, with one more file for each operating point if PSDS is wanted."""
+
+    def __init__(self, predictions: Path, operating_points: Path | None = None) -> None:
+        self.predictions = read_scorable(predictions)
+        self.points = [] if operating_points is None else _read_points(operating_points)
+
+    def clips_among(self, names: Sequence[str]) -> set[str]:
+        """Those of `names` for which something is predicted."""
+        tables = (self.predictions, *self.points)
+        return {match for table in tables for match in match_names(_predicted(table), names).values()}
+
+    def output(self, reference: Reference, most_unlisted: float, remedy: str, notes: list[str]) -> Output:
+        """Predictions for up to `most_unlisted` clips that the reference lacks are left out; more are refused."""
+
+        def lined_up(table: LabelTable) -> tuple[list[set[str]], list[list[Event]]]:
+            table = respelled(table, reference.labels, notes)
+            matches = match_names(_predicted(table), reference.names)
+            if unlisted := [name for name in _predicted(table) if name not in matches]:
+                what = f"predictions for {len(unlisted):,} clip(s) that the reference lacks"
+                if len(unlisted) > most_unlisted or not matches:
+                    advice = remedy if matches else "none of its names is in the reference"
+                    raise GlmtError(f"{table.path} has {what}, such as {unlisted[0]!r}: {advice}")
+                left_out.update(unlisted)
+            tags: dict[str, set[str]] = {name: set() for name in reference.names}
+            events: dict[str, list[Event]] = {name: [] for name in reference.names}
+            for name, match in matches.items():
+                tags[match] |= table.tags[name]
+                events[match] += table.events.get(name, ())
+            return list(tags.values()), list(events.values())
+
+        left_out: set[str] = set()
+        tags, events = lined_up(self.predictions)
+        points = [lined_up(table)[1] for table in self.points]
+        if left_out:
+            notes.append(
+                f"Predictions for {len(left_out):,} clip(s) outside the reference, "
+                f"such as {min(left_out)!r}, are left out."
+            )
+        _note_oddities(reference, events, points, notes)
+        sweep = _sweep(reference, points, notes) if points else None
+        return Output(tags, events if self.predictions.kind == "strong" else None, sweep)
+
+
+def _predicted(table: LabelTable) -> list[str]:
+    return [name for name in table.names if table.tags[name]]
+
+
+def _read_points(folder: Path) -> list[LabelTable]:
+    if not folder.is_dir():
+        raise GlmtError(f"{folder} is not a folder of prediction files")
+    paths = find_files(folder, LABEL_SUFFIXES)
+    if not paths:
+        raise GlmtError(f"{folder} has no .tsv, .csv or .txt file of predictions")
+    # PSDS takes the best of all points, so two systems' files together would outscore either.
+    if len(parents := sorted({path.parent for path in paths})) > 1:
+        raise GlmtError(f"both {parents[0]} and {parents[1]} hold predictions: name one system's folder")
+    tables = [read_scorable(path) for path in paths]
+    for table in tables:
+        if table.kind != "strong":
+            raise GlmtError(f"{table.path} is no operating point: it has no onset and offset")
+    return tables
+
+
+def _sweep(reference: Reference, points: list[list[list[Event]]], notes: list[str]) -> EventTable:
+    given = EventTable.join(
+        EventTable.from_events(events, reference.labels, point) for point, events in enumerate(points)
+    )
+    merged = merge_overlaps(given)
+    if len(merged) < len(given):
+        notes.append(
+            f"{len(given) - len(merged):,} same-class overlap(s) in the operating points are merged."
+        )
+    return merged
+
+
+def _note_oddities(
+    reference: Reference, events: list[list[Event]], points: Iterable[list[list[Event]]], notes: list[str]
+) -> None:
+    predicted = {event.label for found in events for event in found}
+    swept = {event.label for point in points for found in point for event in found}
+    if extra := sorted(swept - predicted - set(reference.labels)):
+        notes.append(f"The operating points have classes that the reference lacks: {', '.join(extra)}.")
+    ends = zip(events, reference.durations or (), strict=False)
+    if late := sum(event.onset >= duration for found, duration in ends for event in found):
+        notes.append(f"{late:,} detection(s) start after their clip's end. F1 counts them; PSDS does not.")
+
+
+def read_task(reference: Path, submission: Submission, durations: Path | None, notes: list[str]) -> Reference:
+    """The reference for a submission, less the clips that have no duration and so no audio."""
+    table = read_scorable(reference)
+    if durations is None:
+        return make_reference(table)
+    listed = read_durations(durations)
+    seconds = {name: listed[match] for name, match in match_names(table.names, listed).items()}
+    if missing := [name for name in table.names if name not in seconds]:
+        if heard := submission.clips_among(table.names).intersection(missing):
+            raise GlmtError(f"{durations} has no duration for {min(heard)!r}, which has predictions")
+        notes.append(
+            f"{len(missing):,} clip(s), such as {missing[0]!r}, have no duration and no prediction. "
+            "Their audio is taken as missing, and they are not scored."
+        )
+    return make_reference(table, seconds)
