@@ -1,0 +1,30 @@
+"""Write a model as one ONNX graph, from waveforms to frame and clip scores."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from glmt_lobes.cli import Parser
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.inference.destinations import check_destination
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("export", __doc__)
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model folder, or the run that holds one")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: MODEL/model.onnx")
+    parser.add_argument("--overwrite", action="store_true", help="replace a file that exists")
+    parser.add_argument("--trust_code", action="store_true", help="let the model folder run its own classes")
+    options = parser.parse_args(arguments)
+    path = options.output or options.model / "model.onnx"
+    check_destination(path, options.overwrite)
+    if path.exists() and not path.is_file():
+        raise GlmtError(f"{path} is not a regular file")
+
+    try:
+        from glmt_lobes.inference.onnx_export import export_onnx
+    except ModuleNotFoundError as error:
+        raise GlmtError(f"export needs {error.name}: pip install 'glmt-lobes[onnx]'") from None
+    from glmt_lobes.inference.model_folder import load_model
+
+    export_onnx(load_model(options.model, options.trust_code), path.resolve())
+    print(path)

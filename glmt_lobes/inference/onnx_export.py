@@ -1,0 +1,92 @@
+"""A model as one ONNX graph, from waveforms to scores. Needs the `onnx` extra."""
+
+import copy
+import json
+import logging
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import onnxscript  # noqa: F401  (PyTorch's exporter needs it; a missing extra should show at once)
+import torch
+
+from glmt_lobes import __version__
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.files import replacing
+from glmt_lobes.inference.model_folder import SavedModel
+from glmt_lobes.inference.onnx_rnn import replace_rnns
+from glmt_lobes.lobes.network import Detector
+
+FORMAT_VERSION = 1
+INPUT, OUTPUTS = "waveforms", ("frame_scores", "clip_scores")
+_OPSET = 18
+_TOLERANCE = 1e-3
+
+
+def export_onnx(saved: SavedModel, path: Path) -> None:
+    """Write the graph, once ONNX Runtime has given the model's scores with it."""
+    model = _trace(saved.detector)
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "glmt_version": __version__,
+        "labels": saved.labels,
+        "sample_rate": saved.detector.sample_rate,
+        "frame_hop": saved.detector.grid.hop,
+        "window_seconds": saved.window_seconds,
+        "decoding": asdict(saved.decoding),
+    }
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    content = model.SerializeToString()
+    _check(content, saved.detector)
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def _trace(detector: Detector) -> onnx.ModelProto:
+    traced = copy.deepcopy(detector)
+    replace_rnns(traced)
+    exporter_log = logging.getLogger("torch.onnx")
+    level = exporter_log.level
+    try:
+        exporter_log.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                traced,
+                (torch.zeros(2, 4 * detector.sample_rate),),
+                input_names=[INPUT],
+                output_names=OUTPUTS,
+                dynamic_shapes=({0: "batch", 1: "samples"},),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise GlmtError(f"PyTorch cannot export this model's lobes: {cause}") from error
+    finally:
+        exporter_log.setLevel(level)
+    assert program is not None
+    model = program.model_proto
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_param = "frames"
+    # The exporter's notes hold stack traces, with the paths of the user's machine.
+    for item in (model.graph, *model.graph.node):
+        item.ClearField("metadata_props")
+    return model
+
+
+@torch.no_grad()
+def _check(content: bytes, detector: Detector) -> None:
+    """Tracing can fix a size without a word, so try others than it saw."""
+    noise = np.random.default_rng(0)
+    for batch, seconds in ((1, 0.1), (3, 2.345)):
+        waveforms = noise.normal(0, 0.1, (batch, round(seconds * detector.sample_rate))).astype(np.float32)
+        try:
+            outputs = onnxruntime.InferenceSession(content).run(OUTPUTS, {INPUT: waveforms})
+        except Exception as error:  # ONNX Runtime's exceptions share no base class.
+            raise GlmtError(f"ONNX Runtime cannot run the graph: {' '.join(str(error).split())}") from error
+        for output, expected in zip(outputs, detector(torch.from_numpy(waveforms)), strict=True):
+            if output.shape != expected.shape or not np.abs(output - expected.numpy()).max() < _TOLERANCE:
+                raise GlmtError("the graph's scores differ from the model's, so it is not written")
