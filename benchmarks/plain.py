@@ -54,7 +54,9 @@ class PSFrontEnd(nn.Module):
         self.band_pooling = band_pooling
         self.input_norm = _norm(1)
         self.blocks = nn.ModuleList(
-            nn.ModuleDict({"conv": nn.Conv2d(inputs, outputs, size, padding=size // 2), "norm": _norm(outputs)})
+            nn.ModuleDict(
+                {"conv": nn.Conv2d(inputs, outputs, size, padding=size // 2), "norm": _norm(outputs)}
+            )
             for inputs, outputs, size in zip((1, *filters), filters, kernel_sizes, strict=False)
         )
 

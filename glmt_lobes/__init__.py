@@ -23,6 +23,8 @@ _LOBES = {
     "Detector": "lobes.network",
 }
 _OTHERS = {
+    "Augmenter": "training.augmentation",
+    "Schedule": "training.schedule",
     "SoundEventDetector": "inference.detector",
 }
 

@@ -34,14 +34,17 @@ def convolve_by_transform(conv: nn.Conv2d, maps: Tensor) -> Tensor:
     spectra = torch.bmm(of_input.to(dtype).expand(len(rows), -1, -1), rows)
     with torch.autocast("cpu", enabled=False):
         taps = conv.weight.permute(3, 0, 2, 1).flatten(1)
-        kernels = (of_kernel.to(taps.dtype) @ taps).to(dtype).view(-1, conv.kernel_size[0], 1, conv.in_channels)
+        kernels = (
+            (of_kernel.to(taps.dtype) @ taps).to(dtype).view(-1, 1, conv.kernel_size[0], conv.in_channels)
+        )
     # The first product is the zero frequency, which adds equally to every band.
     bias = functional.pad(conv.bias / of_output[0, 0].item(), (0, len(kernels) - conv.out_channels))
+    # Time goes last: with time as the height, the weights' gradient takes four times as long.
     products = functional.conv2d(
-        spectra.view(batch, frames, 1, -1).permute(0, 3, 1, 2),
+        spectra.view(batch, 1, frames, -1).permute(0, 3, 1, 2),
         kernels.permute(0, 3, 1, 2),
         bias.to(dtype),
-        padding=(conv.kernel_size[0] // 2, 0),
+        padding=(0, conv.kernel_size[0] // 2),
         groups=len(of_input),
     )
     rows = products.permute(0, 2, 3, 1).reshape(batch * frames, len(of_input), -1)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from glmt_lobes.core.types import FrameGrid
 from glmt_lobes.lobes.baseline_front_end import baseline_initialisation
@@ -16,9 +17,9 @@ from glmt_lobes.lobes.padding import frame_counts, pooled_lengths
 class HeadScores:
     """What a network's heads say. Those of a head that it lacks are None."""
 
-    lengths: Tensor | None  #: Relative to the frame scores.
+    sequence: Tensor  #: The front end's output.
+    lengths: Tensor | None  #: Of the sequence and the frame scores.
     frames: Tensor  #: The frame scorer's; without one, eATP's.
-    embedding_frames: Tensor | None = None
     embedding_clip: Tensor | None = None
     instance_clip: Tensor | None = None
 
@@ -27,11 +28,6 @@ class HeadScores:
         """Equation 1's C: the mean of the heads' clip scores."""
         heads = [scores for scores in (self.embedding_clip, self.instance_clip) if scores is not None]
         return torch.stack(heads).mean(dim=0)
-
-    def embedding_only(self) -> "HeadScores":
-        """The scores of the same network without its frame scorer and iATP."""
-        assert self.embedding_frames is not None
-        return HeadScores(self.lengths, self.embedding_frames, self.embedding_frames, self.embedding_clip)
 
 
 class EventNetwork(nn.Module):
@@ -64,22 +60,23 @@ class EventNetwork(nn.Module):
             self.apply(baseline_initialisation)
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> HeadScores:
-        return self.score(*self.encode(features, lengths))
+        pooled = pooled_lengths(lengths, features.shape[1], self.time_pooling)
+        return self.score(self.front_end(features, lengths), pooled)
 
-    def encode(self, features: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """The front end's sequence and its lengths."""
-        return self.front_end(features, lengths), pooled_lengths(lengths, features.shape[1], self.time_pooling)
+    def without_frame_scorer(self) -> "EventNetwork":
+        """PS and its attention alone, sharing this network's weights."""
+        return EventNetwork(self.front_end, self.embedding_pooling, self.event_scorers)
 
     def score(self, sequence: Tensor, lengths: Tensor | None) -> HeadScores:
         scores: dict[str, Any] = {}
         if self.embedding_pooling is not None and self.event_scorers is not None:
             embeddings, logits = self.embedding_pooling(sequence, lengths)
-            scores["frames"] = scores["embedding_frames"] = logits.sigmoid()
+            scores["frames"] = logits.sigmoid()
             scores["embedding_clip"] = self.event_scorers(embeddings)
         if self.frame_scorer is not None and self.instance_pooling is not None:
             scores["frames"], states = self.frame_scorer(sequence, lengths)
             scores["instance_clip"] = self.instance_pooling(scores["frames"], states, lengths)
-        return HeadScores(lengths, **scores)
+        return HeadScores(sequence, lengths, **scores)
 
 
 class Detector(nn.Module):
@@ -99,9 +96,15 @@ class Detector(nn.Module):
         if lengths is not None:
             counts = frame_counts(lengths, waveforms.shape[1]).tolist()
             lengths = torch.tensor([self.features.frame_count(count) for count in counts]) / features.shape[1]
-        scores = self.score_features(features, lengths)
-        return scores.frames, scores.clip
+        return self.score_features(features, lengths)[:2]
 
-    def score_features(self, features: Tensor, lengths: Tensor | None = None) -> HeadScores:
-        """Score log-mel features, such as cached ones."""
-        return self.network(self.normalizer(features), lengths)
+    def score_features(
+        self, features: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Frame scores, clip scores and the frame scores' lengths, from log-mel features."""
+        scores = self.network(self.normalizer(features), lengths)
+        # Only digital silence is level across the bands. No training clip has it, so scores there are guesses.
+        audible = (features.amax(dim=2) > features.amin(dim=2)).to(features.dtype)[:, None]
+        if (factor := self.network.time_pooling) > 1:
+            audible = functional.max_pool1d(functional.pad(audible, (0, factor - 1)), factor)
+        return scores.frames * audible.transpose(1, 2), scores.clip * audible.amax(dim=2), scores.lengths

@@ -25,7 +25,9 @@ def batches(draw, bands, most_frames=12):
         features[0] = -3
     elif texture == "flat bands":
         features[:, :, bands // 3 :] = features[:, :, :1]
-    counts = draw(st.none() | st.lists(st.integers(1, frames), min_size=batch, max_size=batch).map(torch.tensor))
+    counts = draw(
+        st.none() | st.lists(st.integers(1, frames), min_size=batch, max_size=batch).map(torch.tensor)
+    )
     return features, counts
 
 
@@ -33,7 +35,9 @@ def twins(ours, reference, device):
     with torch.no_grad():
         for name, tensor in reference.state_dict().items():
             if tensor.is_floating_point():
-                tensor.uniform_(0.5, 1.5) if "running_var" in name else tensor.add_(torch.randn_like(tensor) / 9)
+                tensor.uniform_(0.5, 1.5) if "running_var" in name else tensor.add_(
+                    torch.randn_like(tensor) / 9
+                )
             if "norm" in name and name.endswith("weight"):
                 tensor[::2] *= -1
     ours.load_state_dict(reference.state_dict())

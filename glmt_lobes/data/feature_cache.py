@@ -1,0 +1,76 @@
+"""Each clip's features in a file of its own, so that no corpus has to fit in memory."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from glmt_lobes.core.files import replacing
+from glmt_lobes.core.types import Clip
+from glmt_lobes.data.audio import read_audio
+
+FORMAT_VERSION = 1
+_HEADER_BYTES = 128  # Of a .npy file. A power cut can leave one that is no longer.
+_CLIPS_AT_ONCE = 32
+
+
+def audio_key(clip: Clip) -> str:
+    """Names a clip by its sound, wherever its file is and whatever it is called."""
+    return hashlib.sha256(f"{clip.digest} {clip.start!r} {clip.duration!r}".encode()).hexdigest()[:32]
+
+
+class FeatureCache:
+    """Keyed on the audio's content and on `settings`, a text that changes whenever the features would.
+
+    `extractor` has a `sample_rate`, and maps `[1, samples]` to `[1, time, feature]`.
+    Files appear whole or not at all, so runs can share a cache and be killed at any time.
+    """
+
+    def __init__(self, folder: Path, extractor: nn.Module, settings: str) -> None:
+        key = hashlib.sha256(f"{FORMAT_VERSION} {settings}".encode()).hexdigest()[:16]
+        self.folder = folder / "features" / key
+        self.extractor = extractor
+
+    def _path(self, clip: Clip) -> Path:
+        key = audio_key(clip)
+        return self.folder / key[:2] / f"{key}.npy"
+
+    def _holds(self, clip: Clip) -> bool:
+        path = self._path(clip)
+        return path.exists() and path.stat().st_size > _HEADER_BYTES
+
+    @torch.no_grad()
+    def fill(self, clips: Sequence[Clip], device: str = "cpu", progress_bar: bool = False) -> None:
+        missing = [clip for clip in clips if not self._holds(clip)]
+        if not missing:
+            return
+        extractor = self.extractor.to(device).eval()
+        rate = extractor.sample_rate
+        assert isinstance(rate, int)
+        with (
+            ThreadPoolExecutor(torch.get_num_threads()) as readers,
+            tqdm(total=len(missing), desc="Features", unit="clip", disable=not progress_bar) as progress,
+        ):
+            for first in range(0, len(missing), _CLIPS_AT_ONCE):
+                group = missing[first : first + _CLIPS_AT_ONCE]
+                sounds = readers.map(
+                    lambda clip: read_audio(clip.audio, rate, clip.start, clip.duration), group
+                )
+                for clip, sound in zip(group, sounds, strict=True):
+                    features = extractor(torch.from_numpy(sound)[None].to(device))[0]
+                    with replacing(self._path(clip)) as partial:
+                        np.save(partial, features.contiguous().cpu().numpy())
+                progress.update(len(group))
+        extractor.cpu()
+
+    def read(self, clip: Clip) -> Tensor:
+        return torch.from_numpy(np.load(self._path(clip))).float()
+
+    def __getstate__(self) -> dict[str, Path]:
+        """Loader processes only read."""
+        return {"folder": self.folder}

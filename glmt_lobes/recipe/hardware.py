@@ -1,0 +1,34 @@
+"""What `auto` means on this computer."""
+
+import torch
+from speechbrain.utils.distributed import ddp_init_group, get_local_rank, is_distributed_initialized
+
+from glmt_lobes.core.errors import GlmtError
+
+
+def choose_device(name: str) -> str:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda":
+        name = f"cuda:{get_local_rank() or 0}"
+    try:
+        torch.zeros(1, device=name)
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise GlmtError(f"cannot use the device {name}: {str(error).splitlines()[0]}") from None
+    return name
+
+
+def choose_precision(name: str, device: str) -> str:
+    """bf16 only where the hardware has it: emulated, it is slower than float32."""
+    if name != "auto":
+        return name
+    if device.startswith("cuda"):
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    return "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def join_processes(backend: str, device: str) -> None:
+    """Under `torchrun`, once for all stages."""
+    if not is_distributed_initialized():
+        default = "nccl" if device.startswith("cuda") else "gloo"
+        ddp_init_group({"distributed_backend": default if backend == "auto" else backend})

@@ -1,0 +1,51 @@
+"""Step 1: PT and PS learn the tags, and PT teaches PS on the unlabelled clips."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import speechbrain
+from torch import Tensor
+
+from glmt_lobes.data.batches import Batch
+from glmt_lobes.training import losses
+from glmt_lobes.training.noise import add_log_noise
+from glmt_lobes.training.stage import Stage
+
+# Lin et al. let PS teach PT with the weight 1 - 0.996^(epoch - 5), after epoch 5.
+_RETURN_BASE, _RETURN_AFTER_EPOCH = 0.996, 5
+
+
+class Predictions(NamedTuple):
+    pt: Tensor
+    ps: Tensor
+    ps_batch: Batch  #: As augmented for PS, with PT's scores as its guide.
+
+
+class GuidedLearning(Stage):
+    trained = ("pt", "ps")
+
+    def compute_forward(self, batch: Batch, stage: speechbrain.Stage) -> tuple[Predictions, Batch]:
+        normalize, augmenter = self.networks.normalizer, self.hparams.augmenter
+        if batch.embeddings is None:
+            noisy = add_log_noise(augmenter.distort(batch.features), self.hparams.pt_noise)
+            pt = self.modules.pt(normalize(noisy, batch.synthetic), batch.lengths).clip
+        else:
+            pt = self.modules.pt(batch.embeddings, batch.embedding_lengths).clip
+        ps_batch = augmenter.rearrange(replace(batch, guide=pt.detach()))
+        features = normalize(augmenter.distort(ps_batch.features), batch.synthetic)
+        return Predictions(pt, self.modules.ps(features, batch.lengths).clip, ps_batch), batch
+
+    def compute_objectives(
+        self, predictions: Predictions, batch: Batch, stage: speechbrain.Stage
+    ) -> list[losses.Term]:
+        pt, ps, ps_batch = predictions
+        assert ps_batch.guide is not None
+        terms = [
+            losses.whole_batch_clip_loss(pt, batch.tags, batch.has_tags),
+            losses.whole_batch_clip_loss(ps, ps_batch.tags, batch.has_tags),
+            losses.guided_loss(ps, ps_batch.guide, ~batch.has_tags),
+        ]
+        if self.hparams.ps_teaches_pt:
+            weight = 1 - _RETURN_BASE ** max(int(self.epochs_done) + 1 - _RETURN_AFTER_EPOCH, 0)
+            terms.append(losses.guided_loss(pt, ps, ~batch.has_tags).times(weight))
+        return terms

@@ -1,0 +1,89 @@
+"""Step 2, and the baseline: a student learns from labels and from its own running average."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import speechbrain
+import torch
+from torch import nn
+
+from glmt_lobes.data.batches import Batch
+from glmt_lobes.lobes.network import HeadScores
+from glmt_lobes.training import losses
+from glmt_lobes.training.noise import add_mel_noise
+from glmt_lobes.training.stage import Runtime, Stage
+
+
+class Predictions(NamedTuple):
+    student: HeadScores
+    teacher: HeadScores
+
+
+@torch.no_grad()
+def average_into(teacher: nn.Module, student: nn.Module, steps_done: int, decay: float) -> None:
+    """Parameters only: the teacher keeps its own BatchNorm statistics."""
+    decay = min(1 - 1 / (steps_done + 1), decay)
+    torch._foreach_lerp_(list(teacher.parameters()), list(student.parameters()), 1 - decay)
+
+
+class MeanTeacher(Stage):
+    trained = ("student",)
+
+    def __init__(self, hparams: Mapping[str, Any], runtime: Runtime) -> None:
+        student = hparams["modules"]["student"]
+        self.frozen = hparams.get("freeze_front_end", False)
+        if self.frozen:
+            for lobe in (student.front_end, student.embedding_pooling, student.event_scorers):
+                lobe.requires_grad_(False)
+        # Copied here, after step 1's weights are in: a YAML `!copy` would have weights of its own.
+        teacher = deepcopy(student).requires_grad_(False)
+        super().__init__({**hparams, "modules": {**hparams["modules"], "teacher": teacher}}, runtime)
+
+    def compute_forward(self, batch: Batch, stage: speechbrain.Stage) -> tuple[Predictions, Batch]:
+        settings, normalize = self.hparams, self.networks.normalizer
+        batch = settings.augmenter.rearrange(batch)
+        features = settings.augmenter.distort(batch.features)
+        if self.frozen:
+            noisy = add_mel_noise(features, batch.lengths, settings.teacher_snr_db)
+            features = torch.where(torch.rand_like(features[:, :1, :1]) < 0.5, noisy, features)
+        student = self.modules.student(normalize(features, batch.synthetic), batch.lengths)
+        with torch.no_grad():
+            if self.frozen:
+                noise = torch.randn_like(student.sequence) * settings.teacher_feature_noise
+                teacher = self.networks.teacher.score(student.sequence + noise, student.lengths)
+            else:
+                noisy = add_mel_noise(batch.features, batch.lengths, settings.teacher_snr_db)
+                teacher = self.networks.teacher(normalize(noisy, batch.synthetic), batch.lengths)
+        return Predictions(student, teacher), batch
+
+    def compute_objectives(
+        self, predictions: Predictions, batch: Batch, stage: speechbrain.Stage
+    ) -> list[losses.Term]:
+        (student, teacher), settings = predictions, self.hparams
+        assert student.instance_clip is not None and teacher.instance_clip is not None
+        tagged = batch.has_tags if settings.clip_loss_on_strong else batch.has_tags & ~batch.has_frames
+        frames = losses.pool_targets(batch.frames, self.networks.student.time_pooling)
+        weight = settings.consistency_weight * settings.consistency_schedule(self.epochs_done)
+        terms = [
+            losses.clip_loss(student.instance_clip, batch.tags, tagged),
+            losses.frame_loss(student.frames, frames, batch.has_frames, student.lengths),
+            losses.consistency_loss(student.frames, teacher.frames, student.lengths).times(weight),
+            losses.consistency_loss(student.instance_clip, teacher.instance_clip).times(weight),
+        ]
+        clip_heads = [student.instance_clip]
+        if student.embedding_clip is not None and not self.frozen:
+            # Under a front end that moves, an untrained eATP goes stale, and Equation 1 needs it.
+            terms.append(losses.clip_loss(student.embedding_clip, batch.tags, batch.has_tags))
+            clip_heads.append(student.embedding_clip)
+        if batch.guide is not None:
+            guided = (losses.clip_loss(scores, batch.guide, ~batch.has_tags) for scores in clip_heads)
+            terms += [term.times(settings.guide_weight) for term in guided]
+        return terms
+
+    def after_step(self) -> None:
+        teacher, student = self.networks.teacher, self.networks.student
+        average_into(teacher, student, self.optimizer_step + 1, self.hparams.teacher_decay)
+        if self.frozen:
+            # One front end serves both, and its statistics keep moving.
+            torch._foreach_copy_(list(teacher.front_end.buffers()), list(student.front_end.buffers()))

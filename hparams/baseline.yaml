@@ -1,0 +1,115 @@
+# The official DCASE 2020 task 4 baseline: Mean Teacher on a CRNN. docs/training.md explains the settings.
+stage: baseline
+
+# ---- Common to gl.yaml, mt.yaml and baseline.yaml ----
+seed: 1
+__set_seed: !apply:torch.manual_seed [!ref <seed>]
+system: paper                # The name in tables; presets replace it
+outside_data: null           # Named in the results, if any is used
+
+data_folder: null
+subsets: {}                  # Paths, in place of the folder layout
+window_seconds: 10           # Longer recordings are cut to this
+validation_share: 0.15       # Split off if the corpus has no validation set
+n_classes: 10                # Set from the corpus
+output_folder: null          # null: results/<seed>/<stage>
+cache_folder: null           # null: the user's cache folder
+
+pretrained_front_end: null   # A model to take the front end from; its classes may differ
+trust_code: false            # Let such a model build classes from outside glmt
+
+device: auto
+precision: auto              # bf16 where the hardware has it, else fp32
+distributed_backend: auto
+num_workers: null            # null: none on the CPU, 4 on a GPU
+ckpt_interval_minutes: 15    # Besides the end of each epoch
+noprogressbar: false
+tensorboard: false
+tune_decoding: false         # Run `glmt tune` at the end
+
+min_steps_per_epoch: 100     # Short subsets are reused up to this
+max_steps_per_epoch: null
+max_grad_norm: null          # Clips each network on its own
+
+sample_rate: 16000
+n_fft: 2048
+hop_length: 255
+n_mels: 128
+compute_features: !new:glmt_lobes.LogMel
+  sample_rate: !ref <sample_rate>
+  n_fft: !ref <n_fft>
+  hop_length: !ref <hop_length>
+  n_mels: !ref <n_mels>
+
+augmenter: !new:glmt_lobes.Augmenter
+  mixup: 0.0
+  time_shift: false
+  band_gain_db: 0.0
+  band_shift: 0.0
+  band_mask: 0.0
+# ---- End of the common block ----
+
+held_out_strong_share: 0.0   # Above 0, these strong clips choose the epoch, in place of validation
+
+number_of_epochs: 200
+batch_mix: {weak: 6, strong: 6, unlabelled: 12}
+ramp_up_epochs: 50
+lr: 0.001
+lr_schedule: !new:glmt_lobes.Schedule
+  ramp_up_epochs: !ref <ramp_up_epochs>
+epoch_counter: !new:speechbrain.utils.epoch_loop.EpochCounter
+  limit: !ref <number_of_epochs>
+opt_class: !name:torch.optim.Adam
+  lr: !ref <lr>
+  fused: true
+
+consistency_weight: 2.0
+consistency_schedule: !new:glmt_lobes.Schedule
+  ramp_up_epochs: !ref <ramp_up_epochs>
+teacher_decay: 0.999
+teacher_snr_db: 30           # Noise on the teacher's linear mel values
+clip_loss_on_strong: false
+
+normalizer: !new:glmt_lobes.DomainNormalizer
+  n_mels: !ref <n_mels>
+  separate: false
+
+bn_momentum: 0.99
+cnn_size: 128
+cnn: !new:glmt_lobes.BaselineFrontEnd
+  n_mels: !ref <n_mels>
+  filters: [16, 32, 64, !ref <cnn_size>, !ref <cnn_size>, !ref <cnn_size>, !ref <cnn_size>]
+  time_pooling: [2, 2, 1, 1, 1, 1, 1]
+  band_pooling: [2, 2, 2, 2, 2, 2, 2]
+  dropout: 0.5
+  momentum: !ref <bn_momentum>
+rnn_size: 128
+attention_softmax: classes
+student: !new:glmt_lobes.EventNetwork
+  front_end: !ref <cnn>
+  frame_scorer: !new:glmt_lobes.FrameScorer
+    input_size: !ref <cnn_size>
+    n_classes: !ref <n_classes>
+    rnn: gru
+    hidden_size: !ref <rnn_size>
+    layers: 2
+    dropout: 0.0
+    output_dropout: 0.5
+  instance_pooling: !new:glmt_lobes.InstanceAttentionPooling
+    input_size: !ref <rnn_size> * 2
+    n_classes: !ref <n_classes>
+    softmax_over: !ref <attention_softmax>
+  initialisation: baseline
+
+modules:                     # The stage adds the teacher, a copy of the student
+  normalizer: !ref <normalizer>
+  student: !ref <student>
+
+detectors:
+  Baseline: {network: student}
+
+decoding:
+  gate: none
+  threshold: 0.5
+  window: 0.44625            # Seven frames
+  median_passes: 1

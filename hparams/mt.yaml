@@ -1,0 +1,126 @@
+# Step 2: Mean Teacher on step 1's front end, at the paper's sizes. docs/training.md explains the settings.
+stage: mt
+
+# ---- Common to gl.yaml, mt.yaml and baseline.yaml ----
+seed: 1
+__set_seed: !apply:torch.manual_seed [!ref <seed>]
+system: paper                # The name in tables; presets replace it
+outside_data: null           # Named in the results, if any is used
+
+data_folder: null
+subsets: {}                  # Paths, in place of the folder layout
+window_seconds: 10           # Longer recordings are cut to this
+validation_share: 0.15       # Split off if the corpus has no validation set
+n_classes: 10                # Set from the corpus
+output_folder: null          # null: results/<seed>/<stage>
+cache_folder: null           # null: the user's cache folder
+
+pretrained_front_end: null   # A model to take the front end from; its classes may differ
+trust_code: false            # Let such a model build classes from outside glmt
+
+device: auto
+precision: auto              # bf16 where the hardware has it, else fp32
+distributed_backend: auto
+num_workers: null            # null: none on the CPU, 4 on a GPU
+ckpt_interval_minutes: 15    # Besides the end of each epoch
+noprogressbar: false
+tensorboard: false
+tune_decoding: false         # Run `glmt tune` at the end
+
+min_steps_per_epoch: 100     # Short subsets are reused up to this
+max_steps_per_epoch: null
+max_grad_norm: null          # Clips each network on its own
+
+sample_rate: 16000
+n_fft: 2048
+hop_length: 255
+n_mels: 128
+compute_features: !new:glmt_lobes.LogMel
+  sample_rate: !ref <sample_rate>
+  n_fft: !ref <n_fft>
+  hop_length: !ref <hop_length>
+  n_mels: !ref <n_mels>
+
+augmenter: !new:glmt_lobes.Augmenter
+  mixup: 0.0
+  time_shift: false
+  band_gain_db: 0.0
+  band_shift: 0.0
+  band_mask: 0.0
+# ---- End of the common block ----
+
+pretrained_ps: false         # true: step 1's default folder; or a folder
+
+number_of_epochs: 100
+batch_mix: {weak: 6, strong: 6, unlabelled: 12}
+ramp_up_epochs: 25
+lr: 0.001
+lr_schedule: !new:glmt_lobes.Schedule
+  ramp_up_epochs: !ref <ramp_up_epochs>
+epoch_counter: !new:speechbrain.utils.epoch_loop.EpochCounter
+  limit: !ref <number_of_epochs>
+opt_class: !name:torch.optim.Adam
+  lr: !ref <lr>
+  fused: true
+
+consistency_weight: 2.0
+consistency_schedule: !new:glmt_lobes.Schedule
+  ramp_up_epochs: !ref <ramp_up_epochs>
+teacher_decay: 0.999
+teacher_snr_db: 30           # Noise on the teacher's linear mel values
+clip_loss_on_strong: true
+guide_weight: 0.0            # Of PT's clip scores as targets on unlabelled clips
+
+freeze_front_end: false      # The teacher then shares the student's front end...
+teacher_feature_noise: 0.1666667  # ...and gets its output with this Gaussian noise
+
+normalizer: !new:glmt_lobes.DomainNormalizer
+  n_mels: !ref <n_mels>
+  separate: true             # Real and synthetic clips each have their own statistics
+
+bn_momentum: 0.1
+ps_size: 160
+ps_front_end: !new:glmt_lobes.PSFrontEnd
+  n_mels: !ref <n_mels>
+  filters: [!ref <ps_size>, !ref <ps_size>, !ref <ps_size>]
+  kernel_sizes: [5, 5, 3]
+  band_pooling: [8, 4, 4]
+  momentum: !ref <bn_momentum>
+rnn: lstm
+rnn_size: 128
+attention_softmax: classes   # iATP's; or time
+student: !new:glmt_lobes.EventNetwork
+  front_end: !ref <ps_front_end>
+  embedding_pooling: !new:glmt_lobes.EmbeddingAttentionPooling
+    input_size: !ref <ps_size>
+    n_classes: !ref <n_classes>
+  event_scorers: !new:glmt_lobes.EventScorers
+    input_size: !ref <ps_size>
+    n_classes: !ref <n_classes>
+  frame_scorer: !new:glmt_lobes.FrameScorer
+    input_size: !ref <ps_size>
+    n_classes: !ref <n_classes>
+    rnn: !ref <rnn>
+    hidden_size: !ref <rnn_size>
+    layers: 2
+    dropout: 0.5
+  instance_pooling: !new:glmt_lobes.InstanceAttentionPooling
+    input_size: !ref <rnn_size> * 2
+    n_classes: !ref <n_classes>
+    softmax_over: !ref <attention_softmax>
+
+modules:                     # The stage adds the teacher, a copy of the student
+  normalizer: !ref <normalizer>
+  student: !ref <student>
+
+detectors:
+  GL-MT-ps: {network: student, without_frame_scorer: true}
+  GL-MT-ms: {network: student}
+  GL-MT-ema: {network: teacher}
+
+decoding:
+  gate: hard                 # Multiply by the clip decision (hard) or by the clip score (soft)
+  threshold: 0.5
+  clip_threshold: 0.5
+  window: adaptive           # Table 1 for DESED, else Equation 2; or fixed, or seconds
+  median_passes: 2
