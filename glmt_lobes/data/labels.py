@@ -15,7 +15,7 @@ TAG_SEPARATOR = re.compile("[,;\uff0c\u3001]")
 #: What programs write in the row of a clip with no event. Beside two times, each is a class like any other.
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-"})
 _TRACK_ENDING = re.compile(r"(\.Table\.\d+)?\.selections$|(\.BirdNET)?\.selection\.table$", re.IGNORECASE)
-_TIME_HEADING = re.compile("onset|offset|start|begin", re.IGNORECASE)
+_TIME_HEADING = re.compile("onset|offset|start|begin|from|t0", re.IGNORECASE)
 _COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -85,12 +85,7 @@ def _read_events(table: Table) -> dict[str, tuple[Event, ...]]:
                 continue
             selections.add((name, selection, event))
         found.append(event)
-    if (
-        selections
-        and len(events) > 1
-        and "Begin Time (s)" in table.header
-        and "file_offset" not in table.columns
-    ):
+    if selections and len(events) > 1 and "file_offset" not in table.columns:
         raise GlmtError(f"{table.path}: a Raven table of several files needs the column 'File Offset (s)'")
     return {name: tuple(found) for name, found in events.items()}
 

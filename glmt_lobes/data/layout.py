@@ -12,23 +12,19 @@ TRAINING_SUBSETS = ("strong", "synthetic", "weak", "unlabelled")
 TEST_SUBSETS = ("validation", "eval")
 SUBSETS = TRAINING_SUBSETS + TEST_SUBSETS
 
-#: DESED's audio folders and label files: the 2020 baseline's place first, then the desed package's.
-DESED_AUDIO = {
-    "synthetic": ("audio/train/synthetic20/soundscapes", "audio/train/synthetic20_train/soundscapes"),
-    "weak": ("audio/train/weak",),
-    "unlabelled": ("audio/train/unlabel_in_domain",),
-    "validation": ("audio/validation", "audio/validation/validation"),
-    "eval": ("audio/eval/public",),
-}
-DESED_LABELS = {
-    "synthetic": (
-        "metadata/train/synthetic20/soundscapes.tsv",
-        "metadata/train/synthetic20_train/soundscapes.tsv",
-    ),
-    "weak": ("metadata/train/weak.tsv",),
-    "unlabelled": ("metadata/train/unlabel_in_domain.tsv",),
-    "validation": ("metadata/validation/validation.tsv",),
-    "eval": ("metadata/eval/public.tsv",),
+#: DESED's audio folders with their label files: the 2020 baseline's place, then the desed package's.
+DESED_PLACES = {
+    "synthetic": [
+        ("audio/train/synthetic20/soundscapes", "metadata/train/synthetic20/soundscapes.tsv"),
+        ("audio/train/synthetic20_train/soundscapes", "metadata/train/synthetic20_train/soundscapes.tsv"),
+    ],
+    "weak": [("audio/train/weak", "metadata/train/weak.tsv")],
+    "unlabelled": [("audio/train/unlabel_in_domain", "metadata/train/unlabel_in_domain.tsv")],
+    "validation": [
+        ("audio/validation", "metadata/validation/validation.tsv"),
+        ("audio/validation/validation", "metadata/validation/validation.tsv"),
+    ],
+    "eval": [("audio/eval/public", "metadata/eval/public.tsv")],
 }
 _OTHER_SPELLINGS = {"unlabeled": "unlabelled", "val": "validation", "valid": "validation", "test": "eval"}
 _HOW_TO_GET_DATA = (
@@ -73,23 +69,19 @@ def _subset_called(text: str) -> str | None:
     return name if name in SUBSETS else None
 
 
-def desed_source(folder: Path, name: str) -> Source:
-    """A DESED subset in whichever of the two layouts holds more of its audio."""
-    audio = max((folder / path for path in DESED_AUDIO[name]), key=lambda path: len(list(path.glob("*.*"))))
-    tables = [folder / path for path in DESED_LABELS[name]]
-    return Source(audio, next(filter(Path.exists, tables), None))
+def desed_place(folder: Path, name: str) -> tuple[Path, Path]:
+    """A DESED subset's audio folder and label file, in whichever layout holds more of it."""
+    places = [(folder / audio, folder / labels) for audio, labels in DESED_PLACES[name]]
+    return max(places, key=lambda place: (len(list(place[0].glob("[!.]*.*"))), place[1].exists()))
 
 
 def _desed_sources(folder: Path) -> dict[str, Source]:
-    sources = {name: desed_source(folder, name) for name in DESED_AUDIO}
-    # The synthetic set's own text files and DESED's other validation sets are not these subsets' labels.
-    return {
-        name: source
-        if source.labels or name == "unlabelled"
-        else Source(source.audio, folder / DESED_LABELS[name][0])
-        for name, source in sources.items()
-        if source.labels or source.audio.is_dir()
-    }
+    sources = {}
+    for name in DESED_PLACES:
+        audio, labels = desed_place(folder, name)
+        if labels.exists() or any(audio.glob("[!.]*.*")):
+            sources[name] = Source(audio, labels if labels.exists() or name != "unlabelled" else None)
+    return sources
 
 
 def _own_sources(folder: Path) -> dict[str, Source]:

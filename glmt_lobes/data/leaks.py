@@ -1,5 +1,6 @@
 """Recordings that are copies of held-out ones, by content or by name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -12,12 +13,15 @@ from glmt_lobes.data.subset import Subset
 
 _COMPARED_RATE, _COMPARED_SECONDS = 8000, 10.0
 _COPY_CORRELATION = 0.98
+#: A YouTube video and a span of it. DESED's public evaluation set leaves out the Y and the decimals.
+_VIDEO_SPAN = re.compile(r"Y?([\w-]{11})_(\d{1,5}(?:\.000)?)_(\d{1,5}(?:\.000)?)")
 
 
 def find_copies(subset: Subset, held_out: Subset) -> dict[str, str]:
     """Map the name of each recording in `subset` that `held_out` also has to its name there."""
     digests = {clip.digest: clip.name for clip in held_out.recordings}
     copies = {clip.name: digests[clip.digest] for clip in subset.recordings if clip.digest in digests}
+    copies = dict(_video_overlaps(subset, held_out)) | copies
     namesakes = list(_namesakes(subset, held_out))
     # Where most names recur, both sets are numbered from the start, and only the sound can tell.
     are_numbered = 2 * len(namesakes) > min(len(subset.recordings), len(held_out.listed))
@@ -28,6 +32,24 @@ def find_copies(subset: Subset, held_out: Subset) -> dict[str, str]:
         if not are_numbered or (name in originals and _sound_alike(clip, originals[name])):
             copies[clip.name] = name
     return copies
+
+
+def _video_overlaps(subset: Subset, held_out: Subset) -> Iterator[tuple[str, str]]:
+    spans = defaultdict(list)
+    for entry in held_out.listed:
+        if span := _video_span(entry.name):
+            spans[span[0]].append((entry.name, *span[1:]))
+    for clip in subset.recordings:
+        if span := _video_span(clip.name):
+            video, start, end = span
+            yield from (
+                (clip.name, name) for name, first, last in spans[video] if first < end and start < last
+            )
+
+
+def _video_span(name: str) -> tuple[str, float, float] | None:
+    match = _VIDEO_SPAN.fullmatch("".join(name_parts(name)[-1:]))
+    return (match[1], float(match[2]), float(match[3])) if match else None
 
 
 def _namesakes(subset: Subset, held_out: Subset) -> Iterator[tuple[Clip, str]]:

@@ -10,20 +10,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import soundfile
 from tqdm import tqdm
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import read_versioned_json, write_json
+from glmt_lobes.data.audio import stream_audio
 
 SHORTEST_SECONDS = 0.01
 _FORMAT_VERSION = 1
 _FILES_PER_SAVE = 256
-_BLOCK_FRAMES = 2**16
-_LOUDEST = 1e12  # Beyond any scale that audio is stored in; its square still fits a float32.
-#: libsndfile reads a cut WAV or AIFF file as a short one, and says so only in its log.
-_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_UNSTATED_FRAMES = 2**62
+_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _STREAMED_SIZE = 0x7F000000  # Programs that write to a pipe declare about 2 or 4 GB.
 
 
@@ -35,37 +33,36 @@ class Probe(NamedTuple):
 
 
 def probe_file(path: Path) -> Probe:
+    """Read the whole file as training will, so that what passes here cannot fail there."""
+    digest, frames, silent = hashlib.sha256(), 0, True
     try:
         if path.stat().st_size == 0:
             return Probe(fault="is empty")
-        with soundfile.SoundFile(path) as file:
-            return _decode(file)
+        header = soundfile.info(path)
+        for block in stream_audio(path, header.samplerate):
+            digest.update(block.data)
+            frames, silent = frames + len(block), silent and not block.any()
     except (soundfile.SoundFileError, OSError, UnicodeError):
         return Probe(fault="is unreadable")
-
-
-def _decode(file: soundfile.SoundFile) -> Probe:
-    digest = hashlib.sha256(str(file.samplerate).encode())
-    frames, silent = 0, True
-    while len(block := file.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
-        peak = np.abs(block).max()
-        if not peak < _LOUDEST:
-            return Probe(fault="holds NaN or infinite samples")
-        digest.update(np.asarray(sum(block.T) / file.channels))
-        frames, silent = frames + len(block), silent and not peak
-    if _is_cut_short(file, frames):
-        return Probe(fault="is cut short")
-    if frames < SHORTEST_SECONDS * file.samplerate:
+    except GlmtError as error:
+        cause = str(error).removeprefix(f"cannot read {path}").strip(": ")
+        return Probe(fault=f"is unreadable ({cause})")
+    if frames < SHORTEST_SECONDS * header.samplerate:
         return Probe(fault="is empty")
-    return Probe(frames / file.samplerate, digest.hexdigest()[:32], silent)
+    # The length of an MP3 file can be an estimate.
+    expected = 0.95 * header.frames - 2304 if header.format == "MP3" else header.frames
+    if _log_tells_of_cut(header.extra_info) or frames < expected < _UNSTATED_FRAMES:
+        return Probe(fault="is cut short")
+    digest.update(str(header.samplerate).encode())
+    return Probe(frames / header.samplerate, digest.hexdigest()[:32], silent)
 
 
-def _is_cut_short(file: soundfile.SoundFile, frames_read: int) -> bool:
-    if chunk := _SHORT_CHUNK.search(file.extra_info):
+def _log_tells_of_cut(log: str) -> bool:
+    """libsndfile reads a cut WAV, AIFF or Ogg file as a short one, and says so only in its log."""
+    if chunk := _SHORT_CHUNK.search(log):
         declared, present = map(int, chunk.groups())
         return present + 1 < declared < _STREAMED_SIZE  # The last byte may be padding.
-    # An MP3 file's declared length can be an estimate.
-    return frames_read < file.frames * (0.95 if file.format == "MP3" else 1)
+    return "wasn't closed properly" in log or ("lacks an end-of-stream" in log and "Junk after" in log)
 
 
 class Prober:

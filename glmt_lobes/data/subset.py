@@ -85,7 +85,7 @@ def read_subset(name: str, source: Source, prober: Prober, findings: Findings) -
     for fault, names in skipped.items():
         findings.note(name, "clip", f"skipped, as the audio {fault}", names)
     unlisted = sorted(audio.keys() - matches.values())
-    findings.note(name, "audio file", "left out, as no label file lists them", unlisted)
+    findings.note(name, "audio file", "left out, as not in the labels", unlisted)
     silent = (file for file in recordings if probes[audio[file]].silent)
     findings.note(name, "clip", "of digital silence", silent)
     # Sorted, so that the order of a label file's rows changes nothing.

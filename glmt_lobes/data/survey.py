@@ -1,6 +1,7 @@
 """The checks that `glmt check` and training share, in order."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,9 +41,9 @@ def survey_corpus(
     cache_folder: Path | None,
 ) -> Survey:
     """Go on past each fault where that is possible, so that one call finds them all."""
-    if not SHORTEST_WINDOW <= window_seconds < math.inf:
+    if not (isinstance(window_seconds, int | float) and SHORTEST_WINDOW <= window_seconds < math.inf):
         raise GlmtError(f"window_seconds must be at least {SHORTEST_WINDOW}, not {window_seconds}")
-    if not 0 < validation_share < 1:
+    if not (isinstance(validation_share, float) and 0 < validation_share < 1):
         raise GlmtError(f"validation_share must be between 0 and 1, not {validation_share}")
     sources = find_sources(data_folder, subsets)
     survey, prober = Survey(), Prober(cache_folder)
@@ -84,7 +85,7 @@ def _how_to_drop(name: str) -> str:
 def _note_unused_folders(survey: Survey, data_folder: Path, sources: Mapping[str, Source]) -> None:
     used = {source.audio.relative_to(data_folder).parts[0] for source in sources.values()}
     others = (path for path in sorted(data_folder.glob("[!.]*/")) if path.name not in used)
-    names = (path.name for path in others if any(path.glob("*.*")) and find_audio(path))
+    names = (path.name for path in others if os.access(path, os.R_OK) and find_audio(path))
     survey.findings.note(str(data_folder), "folder", "of audio left out, as no subset has that name", names)
 
 

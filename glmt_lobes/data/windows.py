@@ -35,7 +35,7 @@ def cut_recording(recording: Clip, window_seconds: float) -> list[Clip]:
             start, end = borders[index], borders[index + 1]
             onset = max(0.0, round(event.onset - start, _DECIMALS))
             offset = min(end - start, round(event.offset - start, _DECIMALS))
-            if onset < offset or 0 <= event.onset == event.offset:
+            if offset - onset > 0.1**_DECIMALS / 2 or 0 <= event.onset == event.offset:
                 events[index].append(Event(event.label, min(onset, offset), offset))
 
     clips = []

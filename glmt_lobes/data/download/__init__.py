@@ -1,0 +1,1 @@
+"""Get DESED through the desed package, which is an optional extra."""

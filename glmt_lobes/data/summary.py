@@ -1,0 +1,67 @@
+"""Hours and counts of a corpus, per subset and class, as plain tables."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from glmt_lobes.core.types import Clip
+from glmt_lobes.data.layout import SUBSETS
+from glmt_lobes.data.subset import Entry, Subset
+
+
+def summarize(subsets: Mapping[str, Subset]) -> str:
+    """A row for each subset, then for each class of each labelled subset."""
+    sizes = [["Subset", "Listed", "Usable", "Hours"]]
+    classes = [["Subset", "Class", "Clips", "Events", "Hours"]]
+    for name in filter(subsets.__contains__, SUBSETS):
+        subset = subsets[name]
+        seconds = sum(clip.duration for clip in subset.recordings)
+        sizes.append([name, f"{len(subset.listed):,}", f"{len(subset.recordings):,}", _hours(seconds)])
+        title = name if subset.recordings else f"{name} (labels only)"
+        classes += ([title, *row] for row in _class_rows(subset.recordings or subset.listed))
+    return f"{_aligned(sizes, 1)}\n\n{_aligned(classes, 2)}"
+
+
+def _class_rows(recordings: Sequence[Clip | Entry]) -> list[list[str]]:
+    """Hours are those of a class's events or, where there are only tags, of the clips that have it."""
+    clips: Counter[str] = Counter()
+    events: Counter[str] = Counter()
+    seconds: dict[str, float] = {}
+    for clip in recordings:
+        clips.update(clip.tags or ())
+        end = clip.duration if isinstance(clip, Clip) else math.inf
+        spans = [(e.label, max(0, min(e.offset, end) - max(e.onset, 0))) for e in clip.events or ()]
+        events.update(label for label, _ in spans)
+        if clip.events is None and isinstance(clip, Clip):
+            spans = [(label, clip.duration) for label in clip.tags or ()]
+        for label, length in spans:
+            seconds[label] = seconds.get(label, 0) + length
+    return [
+        [
+            label,
+            f"{clips[label]:,}",
+            f"{events[label]:,}" if label in events else "-",
+            _hours(seconds[label]) if label in seconds else "-",
+        ]
+        for label in sorted(clips)
+    ]
+
+
+def _hours(seconds: float) -> str:
+    return f"{seconds / 3600:.3f}"
+
+
+def _width(text: str) -> int:
+    """Columns on a terminal."""
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
+
+
+def _aligned(rows: list[list[str]], text_columns: int) -> str:
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [row[n] + gap if n < text_columns else gap + row[n] for n, gap in enumerate(gaps)]
+        lines.append("  ".join(cells))
+    return "\n".join(lines)
