@@ -80,7 +80,7 @@ def build_settings(
 def check_settings(settings: DecodeSettings, source: str) -> None:
     """Refuse settings that would decode to nonsense, naming where they came from."""
     for name, allowed in (("gate", get_args(Gate)), ("median_passes", (1, 2))):
-        if (value := getattr(settings, name)) not in allowed:
+        if (value := getattr(settings, name)) not in allowed or isinstance(value, float):
             raise GlmtError(f"{source}: {name} must be one of {', '.join(map(str, allowed))}, not {value!r}")
     for name, values, highest in (
         ("threshold", settings.thresholds, 1),

@@ -83,7 +83,7 @@ class Submission:
         return {match for table in tables for match in match_names(_predicted(table), names).values()}
 
     def output(self, reference: Reference, most_unlisted: float, remedy: str, notes: list[str]) -> Output:
-        """Predictions for up to `most_unlisted` clips that the reference lacks are left out; more are refused."""
+        """Up to `most_unlisted` clips that the reference lacks are left out; more are refused."""
 
         def lined_up(table: LabelTable) -> tuple[list[set[str]], list[list[Event]]]:
             table = respelled(table, reference.labels, notes)

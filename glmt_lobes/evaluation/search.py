@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.table import EventTable
@@ -18,7 +17,6 @@ from glmt_lobes.evaluation.counts import f1, matched, tally
 from glmt_lobes.evaluation.selection import quick_counts
 
 FOLDS = 10
-FEWEST_CLIPS = 3
 WINDOWS = (0.05, 0.1, 0.16, 0.25, 0.4, 0.65, 1.0, 1.6, 2.5, 4.0)
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 CLIP_THRESHOLDS = (0.01, *THRESHOLDS)
@@ -38,8 +36,6 @@ class Fit:
 
 def fit_decoding(clips: Sequence[Clip], scores: Sequence[ClipScores], untuned: DecodeSettings) -> Fit:
     """Settings for the best event F1, or for the best tagging F1 if the clips have only tags."""
-    if len(clips) < FEWEST_CLIPS:
-        raise GlmtError(f"tuning needs at least {FEWEST_CLIPS} validation clips to cross-validate")
     search = _Search(clips, scores, untuned)
     folds = np.eye(len(search.actual), dtype=bool)
     everything = folds.any(axis=0)
@@ -70,7 +66,10 @@ class _Search:
         self._labels = self._scores.labels
         self._tags_only = clips[0].events is None
         # A hard gate with the lowest clip threshold is as good as none, so ungated systems get one too.
-        self._base = untuned if untuned.gate == "soft" else replace(untuned, gate="hard")
+        open_gate = replace(
+            untuned, gate="hard", clip_thresholds=dict.fromkeys(self._labels, CLIP_THRESHOLDS[0])
+        )
+        self._base = open_gate if untuned.gate == "none" else untuned
         folds = assign_folds(clips)
         in_fold = (folds == np.arange(folds.max() + 1)[:, None]).astype(float)
         counts = quick_counts(clips, self._scores, untuned)
@@ -132,6 +131,8 @@ class _Search:
 
     def best_sharing(self, folds: np.ndarray) -> float | None:
         """The sharing that does best when each of `folds` is left out in turn."""
+        if not folds.any():
+            return None
         singles = np.eye(len(folds), dtype=bool)[folds]
         return max(
             SHARINGS,

@@ -37,7 +37,7 @@ def evaluation_text(figures: Figures) -> str:
     notes = list(figures["notes"])
     if extra := figures["extra_classes"]:
         listing = ", ".join(f"{label} (in {clips:,} of the clips)" for label, clips in extra.items())
-        notes.append(f"Predicted but not in the reference, and so outside the macro averages: {listing}.")
+        notes.append(f"Predicted but not in the reference, so outside the averages: {listing}.")
     if (overlaps := figures["reference_overlaps"])["events"]:
         notes.append(
             f"The reference has {overlaps['events']:,} same-class overlap(s) in {overlaps['clips']:,} clip(s): "
@@ -99,7 +99,7 @@ def tuning_text(results: Mapping[str, Any]) -> str:
     before, after = tuning["untuned"], tuning["held_out"]
     verdict = (
         f"Held-out {METRIC_NAMES[tuning['metric']]}, by cross-validation on validation: "
-        f"{100 * before:.2f} untuned and {100 * after:.2f} tuned, a gain of {100 * (after - before):+.2f} points."
+        f"{100 * before:.2f} untuned and {100 * after:.2f} tuned, a gain of {100 * (after - before):+.2f}."
     )
     if settings == results["untuned_decoding"]:
         return f"{verdict}\nTuning does not help here, so the model keeps its untuned decoding.\n"

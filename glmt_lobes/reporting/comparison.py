@@ -1,0 +1,144 @@
+"""The tables of `glmt compare`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, stdev
+
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.evaluation.bootstrap import RESAMPLES, paired_difference
+from glmt_lobes.reporting.published import published_figures
+from glmt_lobes.reporting.rows import ADAPTIVE, FIXED, GIVEN, TUNED, UNTUNED, Row, measure_rows
+from glmt_lobes.reporting.systems import BASELINE, Contest, OutsideFile, gather
+from glmt_lobes.reporting.tables import SELECTION_NOTE, Cell, Figure, Table, heading
+
+_MAIN_METRICS = ("event_f1", "segment_f1", "psds1", "psds2")
+_PSDS_2020 = ("psds_2020", "psds_2020_cross_trigger", "psds_2020_macro")
+_NAMES = ("Model", "Decoding", "Seeds")
+_UNITS = "F1 is in percent; ± is the standard deviation over seeds."
+_MODELS_NOTE = "Each run's detector is chosen on validation, and tuned decoding is fitted there."
+_FIXED_NOTE = "The window is 33 of the paper's frames (0.53 s); the baseline keeps its own."
+_PUBLISHED_NOTE = "Published rows are from Yen et al. (DCASE 2020), and were not measured here."
+
+
+class Comparison:
+    """The measured systems of one contest, and their tables."""
+
+    def __init__(self, contest: Contest, baseline: str | None, prefix: str) -> None:
+        self.contest, self._prefix = contest, prefix
+        self.rows = measure_rows(contest)
+        self._baseline = baseline or self._strongest_baseline()
+
+    def tables(self) -> list[Table]:
+        has_tags_only = any(reference.events is None for reference in self.contest.references.values())
+        metrics = [*_MAIN_METRICS, *["tagging_f1"] * has_tags_only]
+        parts = [
+            ("Models", (UNTUNED, TUNED), metrics, [_MODELS_NOTE, *self.contest.notes]),
+            ("Fixed window, as in the paper's Table 2", (FIXED,), metrics, [_FIXED_NOTE]),
+            ("Adaptive windows, as in the paper's Table 3", (ADAPTIVE,), metrics, []),
+            ("PSDS of DCASE 2020", (UNTUNED, TUNED), _PSDS_2020, []),
+        ]
+        tables = []
+        for title, decodings, shown, notes in parts:
+            rows = [row for row in self.rows if row.decoding in (*decodings, GIVEN)]
+            tables += [self._figures(title, rows, shown, notes), self._differences(title, rows, shown)]
+        return [table for table in tables if table.rows and len(table.header) > table.names]
+
+    def validation_score(self, row: Row) -> float:
+        metric = "tagging_f1" if self.contest.references["validation"].events is None else "event_f1"
+        return fmean(seed.values[metric] for seed in row.seeds["validation"])
+
+    def _strongest_baseline(self) -> str | None:
+        rows = [row for row in self.rows if row.detector == BASELINE and row.decoding == UNTUNED]
+        return max(rows, key=self.validation_score).name if rows else None
+
+    def _title(self, title: str, splits: Iterable[str]) -> str:
+        sizes = "; ".join(f"{split}: {self.contest.references[split].coverage}" for split in splits)
+        return f"{self._prefix}{title} ({sizes})"
+
+    def _figure(self, metric: str, split: str, value: float) -> Figure:
+        return Figure(metric, value, split, self.contest.references[split].coverage)
+
+    def _mean(self, row: Row, metric: str, split: str) -> Figure | None:
+        if not (values := [seed.values[metric] for seed in row.having(metric, split)]):
+            return None
+        deviation = stdev(values) if len(values) > 1 else None
+        return replace(self._figure(metric, split, fmean(values)), deviation=deviation)
+
+    def _figures(self, title: str, rows: list[Row], metrics: Sequence[str], notes: list[str]) -> Table:
+        references, decoding = self.contest.references, rows[0].decoding
+        columns = [(m, s) for m in metrics for s in references if any(row.having(m, s) for row in rows)]
+        published = published_figures(decoding, references) if decoding in (FIXED, ADAPTIVE) else {}
+        lines: list[list[Cell]] = [[*_names(row), *(self._mean(row, *c) for c in columns)] for row in rows]
+        detectors = [row.detector for row in rows]
+        for detector, figures in published.items():
+            ours = [number for number, other in enumerate(detectors) if other == detector]
+            place = ours[-1] + 1 if ours else len(lines)
+            cells = [
+                self._figure(*column, figures[column]) if column in figures else None for column in columns
+            ]
+            lines.insert(place, [f"{detector}, published", decoding, "-", *cells])
+            detectors.insert(place, None)
+        notes = [SELECTION_NOTE, _UNITS, *notes, *[_PUBLISHED_NOTE] * bool(published)]
+        header = [*_NAMES, *(heading(*column) for column in columns)]
+        return Table(self._title(title, references), header, lines, notes, len(_NAMES))
+
+    def _differences(self, title: str, rows: list[Row], metrics: Sequence[str]) -> Table:
+        split = self.contest.held_out
+        bases = {row.decoding: row for row in rows if row.name == self._baseline}
+        pairs = [
+            (row, bases.get(row.decoding) or next(iter(bases.values())))
+            for row in rows
+            if bases and row.name != self._baseline
+        ]
+        metrics = [
+            m for m in metrics if any(row.having(m, split) and base.having(m, split) for row, base in pairs)
+        ]
+
+        def difference(row: Row, base: Row, metric: str) -> Figure | None:
+            if not (row.having(metric, split) and base.having(metric, split)):
+                return None
+            value, interval = paired_difference(row.seeds[split], base.seeds[split], metric)
+            return replace(self._figure(metric, split, value), interval=interval)
+
+        notes = [
+            f"95% intervals for means over seeds, by {RESAMPLES:,} paired resamples of the clips.",
+            *["Tuned rows are set against the tuned baseline, and others against the untuned."]
+            * (TUNED in bases),
+            *[SELECTION_NOTE] * (split == "validation"),
+        ]
+        return Table(
+            self._title(f"{title}: difference from {self._baseline}", [split]),
+            [*_NAMES, *(heading(metric, split) for metric in metrics)],
+            [[*_names(row), *(difference(row, base, metric) for metric in metrics)] for row, base in pairs],
+            notes,
+            len(_NAMES),
+        )
+
+
+def _names(row: Row) -> list[Cell]:
+    return [row.name, row.decoding, "-" if row.decoding == GIVEN else str(len(row.seeds["validation"]))]
+
+
+def compare(
+    folders: Iterable[Path], outside: Sequence[OutsideFile] = (), baseline: str | None = None
+) -> list[Comparison]:
+    """One comparison for each group of runs that were scored on the same clips."""
+    contests = gather(folders, outside)
+    names = [system.name(d) for c in contests for system in c.systems for d in [None, *system.detectors]]
+    if taken := [file.name for file in outside if file.name in names]:
+        raise GlmtError(f"a run is already called {taken[0]!r}: give the outside system another name")
+    names += [file.name for file in outside]
+    if baseline is not None and baseline not in names:
+        raise GlmtError(
+            f"no system is called {baseline!r}; there are {', '.join(map(repr, dict.fromkeys(names)))}"
+        )
+    if len(contests) == 1:
+        return [Comparison(contests[0], baseline, "")]
+    for contest in contests:
+        folder = contest.systems[0].runs[0].folder
+        contest.notes.append(
+            f"These runs, such as {folder}, were scored on other clips or labels than those of the other "
+            "test sets. Their figures cannot be compared."
+        )
+    return [Comparison(contest, baseline, f"Test set {n + 1}. ") for n, contest in enumerate(contests)]

@@ -1,0 +1,100 @@
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import soundfile
+from matplotlib.image import imread
+
+from glmt_lobes import cli
+from glmt_lobes.data.probe import probe_file
+from glmt_lobes.evaluation.run_folder import Run
+from glmt_lobes.reporting.clip_picture import best_and_worst, save_clip_picture
+from glmt_lobes.reporting.comparison import compare
+from glmt_lobes.reporting.report import write_report
+from tests.evaluation.runs import make_clips, make_run, make_scores
+
+MARKUP = "<b id=injected>&"
+LABELS = (r"$\nonsense$", MARKUP, "_猫")
+#: Reports what the browser made of the page, once it has loaded.
+INSPECTION = """<script>
+addEventListener("load", async () => {
+  const seconds = [];
+  for (const audio of document.querySelectorAll("audio")) {
+    if (!audio.readyState) await new Promise(done => { audio.onloadedmetadata = audio.onerror = done; });
+    seconds.push(audio.duration);
+  }
+  document.title = JSON.stringify({
+    seconds,
+    drawn: [...document.images].map(image => image.naturalWidth > 0),
+    injected: document.querySelectorAll("#injected").length,
+    tables: document.querySelectorAll("table").length,
+  });
+});
+</script>"""
+
+
+def run_with_audio(folder):
+    clips = []
+    for number, clip in enumerate(make_clips("validation", 3, LABELS, folder)):
+        soundfile.write(clip.audio, np.random.default_rng(number).normal(0, 0.1, 6 * 8000), 8000)
+        clips.append(replace(clip, name=f"{MARKUP}{number}.wav", digest=probe_file(clip.audio).digest))
+    scores = make_scores(clips, LABELS, noise=0)
+    scores[1].frames[:] = 0
+    detectors = {"GL-ps": {"validation": scores}}
+    make_run(folder / "run", detectors, system=MARKUP, test_sets={"validation": clips}, labels=LABELS)
+    return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    assert cli.main(["compare", str(run_with_audio(folder)), "--output_folder", str(folder / "out")]) == 0
+    return folder / "out/report.html"
+
+
+def test_the_page_needs_no_other_file_and_names_stay_text(page):
+    names = {path.name for path in page.parent.iterdir()}
+    assert names == {"report.html", "tables.txt", "tables.md", "tables.csv", "tables.tex"}
+    html = page.read_text()
+    assert set(re.findall(r'(?:src|href)="(\w+)', html)) == {"data"} and MARKUP not in html
+    bars = ElementTree.fromstring(base64.b64decode(re.findall(r'svg\+xml;base64,([^"]+)', html)[1]))
+    assert set(LABELS) <= set(bars.itertext())
+
+
+def test_chromium_draws_every_picture_and_loads_every_sound(page, tmp_path):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    (tmp_path / "page.html").write_text(page.read_text().replace("</body>", f"{INSPECTION}</body>"))
+    command = [
+        *(chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        *["--no-sandbox"] * (os.geteuid() == 0),
+        *(f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", (tmp_path / "page.html").as_uri()),
+    ]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
+    seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
+    assert seen == {"seconds": [6] * 3, "drawn": [True] * 6, "injected": 0, "tables": 4}
+
+
+def test_audio_is_left_out_on_request_or_when_it_has_gone_or_changed(tmp_path):
+    run = run_with_audio(tmp_path)
+    (tmp_path / "validation0.wav").unlink()
+    soundfile.write(tmp_path / "validation1.wav", np.zeros(8000), 8000)
+    html = write_report(tmp_path / "out", compare([run]), with_audio=False).read_text()
+    assert html.count("has gone or changed") == 2 and "<audio" not in html
+
+
+@pytest.mark.filterwarnings("error")
+def test_clips_are_ranked_and_the_best_is_drawn(tmp_path):
+    run = run_with_audio(tmp_path)
+    [best], [worst] = best_and_worst(Run(run), 1)
+    assert (best.hits, best.misses, worst.hits, worst.misses) == (2, 0, 0, 2)
+    save_clip_picture(run, tmp_path / "clip.png")
+    assert imread(tmp_path / "clip.png")[..., :3].std() > 0.2
