@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 from hyperpyyaml import resolve_references
+from platformdirs import user_cache_path
 
 from glmt_lobes.cli import Parser
 from glmt_lobes.core.errors import GlmtError
@@ -21,8 +22,9 @@ from glmt_lobes.data.survey import survey_corpus
 DEFAULTS: dict[str, Any] = {
     "data_folder": None,
     "subsets": {},
-    "window_seconds": 10.0,
-    "validation_share": 0.2,
+    "window_seconds": 10,
+    "validation_share": 0.15,
+    "cache_folder": None,
 }
 _ITEMS_SHOWN = 10
 
@@ -41,7 +43,7 @@ def main(arguments: Sequence[str]) -> None:
         "--validation_share", type=float, metavar="X", help="split off if there is no such set"
     )
     parser.add_argument(
-        "--cache_folder", type=Path, metavar="DIR", help="remember checked audio, as training does"
+        "--cache_folder", type=Path, metavar="DIR", help="remembers checked audio (default: training's)"
     )
     parser.add_argument(
         "--all", action="store_true", help=f"list every item, not {_ITEMS_SHOWN} of each finding"
@@ -60,13 +62,13 @@ def main(arguments: Sequence[str]) -> None:
         settings["subsets"],
         window_seconds=settings["window_seconds"],
         validation_share=settings["validation_share"],
-        cache_folder=options.cache_folder,
+        cache_folder=Path(str(settings["cache_folder"] or user_cache_path("glmt"))).expanduser(),
     )
 
     print(summarize(survey.subsets))
     most = sys.maxsize if options.all else _ITEMS_SHOWN
-    _print_findings("Training goes on despite:", survey.findings.notes, most)
-    _print_findings("Training stops at:", survey.findings.faults, most)
+    _print_findings("Notes (training goes on):", survey.findings.notes, most)
+    _print_findings("Faults (training stops):", survey.findings.faults, most)
     if faults := survey.findings.faults:
         raise GlmtError(
             f"{counted(len(faults), 'fault')} would stop training; the first is: {faults[0].text}"
@@ -81,7 +83,7 @@ def _read_settings(path: Path, given: dict[str, Any]) -> dict[str, Any]:
         with path.open(encoding="utf-8-sig") as file:
             document: Any = yaml.compose(resolve_references(file, folder, overrides_must_match=False))
         values = {key.value: value for key, value in document.value if key.value in DEFAULTS}
-        return {key: yaml.safe_load(yaml.serialize(value)) for key, value in values.items()}
+        return {key: yaml.SafeLoader("").construct_document(value) for key, value in values.items()}
     except Exception as error:  # HyperPyYAML passes on whatever its parser or a reference raises.
         raise GlmtError(f"cannot read {path}: {' '.join(str(error).split())}") from None
 

@@ -33,7 +33,7 @@ def check_class_names(subsets: Mapping[str, Subset], findings: Findings) -> None
         return
     spellings = defaultdict(list)
     for label, where in places.items():
-        key = re.sub(r"[\s_\u200b]", "", unicodedata.normalize("NFKC", label).casefold())
+        key = re.sub(r"[\s_\u200b]|\.$", "", unicodedata.normalize("NFKC", label).casefold())
         spellings[key].append(f"{label!r} (in {', '.join(where)})")
         parts = [part.strip() for part in TAG_SEPARATOR.split(label)]
         if len(parts) > 1 and any(part in places for part in parts):
@@ -44,7 +44,7 @@ def check_class_names(subsets: Mapping[str, Subset], findings: Findings) -> None
     for alike in spellings.values():
         if len(alike) > 1:
             findings.stop(
-                f"the classes {' and '.join(alike)} differ only in case or spaces: spell them alike"
+                f"the classes {' and '.join(alike)} differ only in case, spaces or a full stop: use one"
             )
 
 

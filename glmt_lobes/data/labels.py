@@ -70,7 +70,6 @@ def read_durations(path: Path | str) -> dict[str, float]:
 
 def _read_events(table: Table) -> dict[str, tuple[Event, ...]]:
     _require(table, "onset", "offset", *(["label"] if table.rows else []))
-    _refuse_mixed_decimal_marks(table, "onset", "offset")
     events: dict[str, list[Event]] = {} if "filename" in table.columns else {recording_of(table.path): []}
     selections = set()
     for row in table.rows:
@@ -85,6 +84,7 @@ def _read_events(table: Table) -> dict[str, tuple[Event, ...]]:
                 continue
             selections.add((name, selection, event))
         found.append(event)
+    _refuse_mixed_decimal_marks(table, "onset", "offset")
     if selections and len(events) > 1 and "file_offset" not in table.columns:
         raise GlmtError(f"{table.path}: a Raven table of several files needs the column 'File Offset (s)'")
     return {name: tuple(found) for name, found in events.items()}

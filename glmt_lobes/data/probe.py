@@ -101,7 +101,8 @@ class Prober:
         sound = {key: probe for key, probe in batch.items() if probe.fault is None}
         if self._folder and sound:
             content = {"format_version": _FORMAT_VERSION, "files": sound}
-            write_json(self._folder / f"{uuid.uuid4().hex}.json", content)
+            with suppress(OSError):  # A cache that is full or read-only costs only time.
+                write_json(self._folder / f"{uuid.uuid4().hex}.json", content)
 
 
 def _key(path: Path) -> str:

@@ -29,6 +29,9 @@ _HEADINGS = {
     "file_offset": "fileoffset",
 }
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_DECIMAL = re.compile(r"\d+[.,]\d+")
+_MISWRITTEN_TIME = re.compile(r"\d+:[\d:.,]+|[\d.,]+ ?m?s")  # To be refused, not taken for a tag.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 #: An apostrophe that keeps a spreadsheet from taking the cell for a formula.
 _TEXT_MARK = re.compile(r"^'(?=[=+\-@])")
 
@@ -51,8 +54,8 @@ class Table:
 
     def cell(self, row: Row, role: str) -> str:
         text = row.cell(self.columns.get(role))
-        if "\n" in text or "\t" in text or "\0" in text:
-            raise self.fault(row, f"the {role} {text[:40]!r} holds a tab, a line break or a null character")
+        if _CONTROL.search(text):
+            raise self.fault(row, f"the {role} {text[:40]!r} holds a tab, line break or control code")
         return text
 
     def seconds(self, row: Row, role: str) -> float:
@@ -154,9 +157,10 @@ def _without_header(path: Path, text: str) -> Table:
     numbers, audio_names = [0] * width, [0] * width
     for row in rows:
         for column, cell in enumerate(row.cells):
-            numbers[column] += bool(_NUMBER.fullmatch(cell))
+            numbers[column] += bool(_NUMBER.fullmatch(cell) or _MISWRITTEN_TIME.fullmatch(cell))
             audio_names[column] += bool(split_suffix(cell)[1])
-    if width == 3 and numbers[1] and not any(audio_names):
+    lacks_labels = width == 2 and all(map(_DECIMAL.fullmatch, rows[0].cells))
+    if lacks_labels or (width == 3 and numbers[1] and not any(audio_names)):  # An Audacity track.
         return Table(path, [], {"onset": 0, "offset": 1, "label": 2}, rows)
 
     indexed = width != 4 and _has_index(rows)

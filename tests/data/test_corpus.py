@@ -91,7 +91,8 @@ def test_hundreds_of_classes_in_any_script(tmp_path):
     ("subset", "rows", "message"),
     [
         ("strong", ["s0.wav\t0\t1\tdog"], r"'dog' \(in strong\) and 'Dog' \(in validation\) differ only"),
-        ("strong", ["s0.wav\t0\t1\tBig Dog", "s1.wav\t0\t1\tBig_Dog"], "differ only in case or spaces"),
+        ("strong", ["s0.wav\t0\t1\tBig Dog", "s1.wav\t0\t1\tBig_Dog"], "differ only in case, spaces"),
+        ("strong", ["s0.wav\t0\t1\tDog."], "or a full stop"),
         ("strong", ["s0.wav\t0\t1\tCat,Dog"], "one class or several"),
         ("strong", ["s0.wav\t100\t900\tDog"], "times must be in seconds"),
         ("strong", ["s0.wav\tDog"], "no onset and offset columns"),

@@ -153,6 +153,10 @@ def test_a_bad_row_is_named_by_file_and_line(read, top, row, message):
     [
         ("filename,onset,offset,event_label\na.wav,0,5,1,5,Cat\n", "line 2: 6 cells under 4 headings"),
         ("a.wav,0,5,1,5,Cat\n", "add a header"),
+        ("a.wav\t0:01\t0:02\tCat\n", "'0:01' is not a number of seconds"),
+        ("0.5s\t2s\tCat\n", "'0.5s' is not a number of seconds"),
+        ("0.5\t2.0\t\n3.0\t4.0\t\n", "line 1: the event has no label"),
+        ("a.wav\t\x1b[32mCat\n", "control code"),
         ("a.wav\tsoon\t2\tCat\n", "line 1: the onset 'soon'"),
         ("filename\tonset\tevent_label\na.wav\t1\tCat\n", "no offset column"),
         ("filename\tonset\toffset\na.wav\t1\t2\n", "no event_label column"),
