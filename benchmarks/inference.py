@@ -1,6 +1,6 @@
 """Time detection at the paper's size on the CPU: plain PyTorch, glmt and ONNX Runtime.
 
-All three read one file, score the same windows in float32 and decode alike; only the model differs.
+All three read one file, score the same windows in float32 and decode alike.
 Each runs in a process of its own, so the time to the first scores includes starting up.
 """
 
@@ -20,7 +20,7 @@ from glmt_lobes.core.types import FrameGrid
 from glmt_lobes.data.audio import stream_audio
 from glmt_lobes.decoding.settings import DESED_WINDOWS, build_settings
 from glmt_lobes.inference.events import decode_pieces
-from glmt_lobes.inference.windows import ClipScorer, WindowScorer
+from glmt_lobes.inference.windows import Scores, WindowScorer
 
 GRID, WINDOW_SECONDS = FrameGrid(255, 16000), 10.0
 LABELS = tuple(DESED_WINDOWS)
@@ -40,7 +40,7 @@ model: !new:glmt_lobes.Detector
 # Each variant imports only what it needs, as that is part of its time to the first scores.
 
 
-def plain_scorer(folder: Path) -> ClipScorer:
+def plain_scorer(folder: Path) -> WindowScorer:
     import plain
     import torch
     import torchaudio
@@ -60,32 +60,32 @@ def plain_scorer(folder: Path) -> ClipScorer:
     )
 
     @torch.no_grad()
-    def score_clip(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def score_clip(samples: np.ndarray) -> Scores:
         decibels = torchaudio.functional.amplitude_to_DB(mel(torch.from_numpy(samples)), 20, 1e-5, 0, 80)
         frames, embedding_clip, instance_clip = network((decibels.T[None] - mean) / deviation)
         return frames[0].numpy(), (embedding_clip + instance_clip)[0].numpy() / 2
 
-    return score_clip
+    return WindowScorer(score_clip, LABELS, GRID, WINDOW_SECONDS)
 
 
-def glmt_scorer(folder: Path) -> ClipScorer:
+def glmt_scorer(folder: Path) -> WindowScorer:
     from glmt_lobes.inference.clip_scorer import window_scorer
     from glmt_lobes.inference.model_folder import load_model
 
     keep_freed_memory()  # As `glmt detect` does.
-    return window_scorer(load_model(folder / "model"), "cpu").score_clip
+    return window_scorer(load_model(folder / "model"), "cpu")
 
 
-def onnx_scorer(folder: Path) -> ClipScorer:
+def onnx_scorer(folder: Path) -> WindowScorer:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(folder / "model.onnx")
 
-    def score_clip(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def score_clip(samples: np.ndarray) -> Scores:
         frames, clip = session.run(None, {"waveforms": samples[None]})
         return frames[0], clip[0]
 
-    return score_clip
+    return WindowScorer(score_clip, LABELS, GRID, WINDOW_SECONDS)
 
 
 VARIANTS = {"plain PyTorch": plain_scorer, "glmt": glmt_scorer, "ONNX Runtime": onnx_scorer}
@@ -116,7 +116,7 @@ def prepare(folder: Path, minutes: float) -> None:
 
 
 def measure(variant: str, folder: Path) -> None:
-    scorer = WindowScorer(VARIANTS[variant](folder), LABELS, GRID, WINDOW_SECONDS)
+    scorer = VARIANTS[variant](folder)
     report = {}
 
     def pieces():
@@ -159,15 +159,14 @@ def main() -> None:
             reports[variant] = json.loads(run(__file__, "--measure", variant, folder))
             reports[variant]["first_at"] -= launched
     reference = reports["plain PyTorch"]
-    print(
-        f"| {options.minutes:g} minutes | Seconds | CPU seconds | Times real time | Speed-up | First scores (s) |"
-    )
+    print(f"| {options.minutes:g} min | Seconds | CPU (s) | Times real time | Speed-up | First scores (s) |")
     print("|---|---|---|---|---|---|")
     for variant, report in reports.items():
         np.testing.assert_allclose(report["scores"], reference["scores"], atol=1e-3, err_msg=variant)
         seconds = report["seconds"]
+        real_time = options.minutes * 60 / seconds
         print(
-            f"| {variant} | {seconds:.1f} | {report['cpu_seconds']:.1f} | {options.minutes * 60 / seconds:.0f} "
+            f"| {variant} | {seconds:.1f} | {report['cpu_seconds']:.1f} | {real_time:.0f} "
             f"| {reference['seconds'] / seconds:.1f} | {report['first_at']:.1f} |"
         )
     print(f"\n`glmt --help`: {np.median([help_seconds() for _ in range(5)]):.2f} s")

@@ -112,7 +112,7 @@ def main(arguments: Sequence[str]) -> int:
 
     saved = load_model(options.model, options.trust_code)
     batch = Batch(
-        window_scorer(saved, options.device),
+        window_scorer(saved, options.device, options.live),
         with_sensitivity(saved.decoding, options.sensitivity),
         _chosen_classes(options.classes, saved.labels),
         options.format,

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hyperpyyaml import load_hyperpyyaml
+from ruamel.yaml import YAML, MappingNode, SafeConstructor, SequenceNode
 
 import glmt_lobes
 from glmt_lobes.core.errors import GlmtError
@@ -15,37 +15,43 @@ from glmt_lobes.core.errors import GlmtError
 _NEW_LOBE = "!new:glmt_lobes."
 
 
-class _LobeLoader(yaml.SafeLoader):
+class _LobeConstructor(SafeConstructor):
     """Plain values and this package's lobes.
 
     Filtering tags and then calling HyperPyYAML is not enough: it hands any untagged
-    value in parentheses to PyYAML's unsafe loader.
+    value in parentheses to an unsafe loader.
     """
 
+    def construct_lobe(self, name: str, node: Any) -> Any:
+        lobe = getattr(glmt_lobes, name)
+        if isinstance(node, MappingNode):
+            return lobe(**self.construct_mapping(node, deep=True))
+        return lobe(*self.construct_sequence(node, deep=True)) if isinstance(node, SequenceNode) else lobe()
 
-def _build_lobe(loader: yaml.SafeLoader, name: str, node: yaml.Node) -> Any:
-    lobe = getattr(glmt_lobes, name)
-    if isinstance(node, yaml.MappingNode):
-        return lobe(**{str(key): value for key, value in loader.construct_mapping(node, deep=True).items()})
-    if isinstance(node, yaml.SequenceNode):
-        return lobe(*loader.construct_sequence(node, deep=True))
-    return lobe()
+    def construct_text_or_tuple(self, node: Any) -> Any:
+        text = self.construct_scalar(node)
+        if text.startswith("(") and text.endswith(")"):
+            return tuple(YAML(typ="safe", pure=True).load(f"[{text[1:-1]}]"))
+        return text
 
 
-_LobeLoader.add_multi_constructor(_NEW_LOBE, _build_lobe)
+_LobeConstructor.add_multi_constructor(_NEW_LOBE, _LobeConstructor.construct_lobe)
+for _tag in ("tag:yaml.org,2002:str", "!tuple"):
+    _LobeConstructor.add_constructor(_tag, _LobeConstructor.construct_text_or_tuple)
 
 
 def _build_from_lobes(path: Path) -> Any:
     text = path.read_text(encoding="utf-8")
-    allowed = {None, *(_NEW_LOBE + name for name in glmt_lobes.LOBE_NAMES)}
-    for event in yaml.parse(text, _LobeLoader):
-        tag = getattr(event, "tag", None)
-        if tag not in allowed:
+    allowed = {None, "!tuple", *(_NEW_LOBE + name for name in glmt_lobes.LOBE_NAMES)}
+    for event in YAML(typ="safe", pure=True).parse(text):
+        if (tag := getattr(event, "tag", None)) not in allowed:
             raise GlmtError(
                 f"{path} uses {tag!r}, which is not one of glmt's lobes and could run any code. "
                 "If you trust this folder, pass --trust_code (in Python, trust_code=True)"
             )
-    return yaml.load(text, _LobeLoader)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _LobeConstructor
+    return yaml.load(text)
 
 
 @contextmanager

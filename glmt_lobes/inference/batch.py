@@ -37,15 +37,16 @@ class Batch:
     #: Gives standard input's samples at a rate.
     live_audio: Callable[[int], Iterator[np.ndarray]]
 
+    def __post_init__(self) -> None:
+        self._job_count = self._started = self._failed = 0
+        self._last_report = time.monotonic()
+
     def run(self, jobs: Sequence[Job]) -> int:
         """Do every job that can be done, and return how many could not."""
-        self._job_count, self._started, self._failed, self._found = len(jobs), 0, 0, 0
-        self._last_report = time.monotonic()
+        self._job_count = len(jobs)
         for _, sharing in groupby(jobs, key=lambda job: job.table):
             self._fill_table(list(sharing))
-        log.info(
-            "Events found: %d. Recordings done: %d of %d.", self._found, len(jobs) - self._failed, len(jobs)
-        )
+        log.info("Recordings done: %d of %d", len(jobs) - self._failed, len(jobs))
         return self._failed
 
     def _fill_table(self, jobs: Sequence[Job]) -> None:
@@ -69,14 +70,14 @@ class Batch:
                     summary=self.summary,
                     top_frequency=self.scorer.grid.sample_rate / 2,
                 )
-                totals = Totals(self.labels)
-                counted = _counted(events, totals, overall)
                 if self.summary:
-                    all(counted)
+                    totals = Totals(self.labels)
+                    for event in events:
+                        totals.add([event])
+                        overall.add([event])
                     writer.write_totals(job.recording.name, totals)
                 else:
-                    writer.write_events(job.recording.name, counted)
-                self._found += sum(totals.counts.values())
+                    writer.write_events(job.recording.name, events)
             if writer and self.summary and len(jobs) > 1:
                 writer.write_totals(ALL_RECORDINGS, overall)
 
@@ -120,10 +121,3 @@ class Batch:
                 )
             heard += len(block)
             yield block
-
-
-def _counted(events: Iterable[Event], *totals: Totals) -> Iterator[Event]:
-    for event in events:
-        for total in totals:
-            total.add([event])
-        yield event

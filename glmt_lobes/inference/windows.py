@@ -8,8 +8,10 @@ import numpy as np
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS, ClipScores, FrameGrid
 
-#: From one clip's samples to its frame scores `[time, class]` and clip scores `[class]`.
-ClipScorer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+#: One clip's frame scores `[time, class]` and clip scores `[class]`.
+Scores = tuple[np.ndarray, np.ndarray]
+ClipScorer = Callable[[np.ndarray], Scores]
+WindowMap = Callable[[ClipScorer, Iterable[np.ndarray]], Iterator[Scores]]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class WindowScorer:
     labels: tuple[str, ...]
     grid: FrameGrid
     window_seconds: float
+    map_windows: WindowMap = map
 
     @property
     def step_frames(self) -> int:
@@ -50,16 +53,13 @@ class WindowScorer:
 
         fade_in = np.linspace(0, 1, self.step_frames, dtype=np.float32)[:, None]
         fading = None
-        # A window is due for as long as there is audio that the one before did not hear.
-        while audio.holds(window) or len(audio.samples) >= step:
-            frames, clip = self.score_clip(audio.samples[:window])
+        for frames, clip in self.map_windows(self.score_clip, audio.windows(window, step)):
             # A frame is gated by the clip scores of the windows that hold it, and by no others.
             settled, rest = np.split(np.stack(np.broadcast_arrays(frames, clip)), [self.step_frames], axis=1)
             if fading is not None:
                 settled = fading + (settled - fading) * fade_in
             yield self._scores(settled[0], settled[1], audio.heard)
             fading = rest
-            audio.samples = audio.samples[step:]
         assert fading is not None
         yield self._scores(fading[0], fading[1], audio.heard)
 
@@ -92,3 +92,9 @@ class _Backlog:
         if len(parts) > 1:
             self.samples = np.concatenate(parts)
         return held >= count
+
+    def windows(self, length: int, step: int) -> Iterator[np.ndarray]:
+        """The last window is the first to reach the end, and is cut short there."""
+        while self.holds(length) or len(self.samples) > length - step:
+            yield self.samples[:length]
+            self.samples = self.samples[step:]

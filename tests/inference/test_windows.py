@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.types import DecodeSettings, Event, FrameGrid
+from glmt_lobes.decoding.decode import decode
+from glmt_lobes.inference.clip_scorer import one_window_per_core
+from glmt_lobes.inference.windows import WindowScorer, joined
+
+GRID = FrameGrid(hop=3, sample_rate=100)
+
+
+def echo(samples):
+    """A frame's score is the sample at its start, and the clip's is the highest sample."""
+    return np.append(samples, 0)[:: GRID.hop, None].astype(np.float32), samples.max(keepdims=True)
+
+
+def score(samples, cuts=(), score_clip=echo, **options):
+    scorer = WindowScorer(score_clip, ("A",), GRID, 1.0, **options)
+    return joined(list(scorer.pieces(np.split(np.float32(samples), sorted(cuts)), "the input")))
+
+
+@given(st.integers(1, 700), st.lists(st.integers(0, 700), max_size=6))
+@example(150, [])
+@example(151, [])
+@example(152, [])
+@example(153, [152])
+def test_each_frame_lands_where_one_pass_would_put_it(length, cuts):
+    samples = np.random.default_rng(length).random(length, np.float32)
+    scores = score(samples, cuts)
+    np.testing.assert_array_equal(scores.frames, echo(samples)[0])
+    assert scores.duration == length / 100
+    assert scores.clip.shape == ((1,) if length <= 150 else scores.frames.shape)
+
+
+def test_windows_are_cross_faded():
+    numbers = iter(range(9))
+
+    def numbered(samples):
+        number = np.float32([next(numbers)])
+        return echo(samples)[0] * 0 + number, number
+
+    frames = score(np.zeros(200), score_clip=numbered).frames[:, 0]
+    np.testing.assert_allclose(frames, [*[0] * 17, *np.linspace(0, 1, 17), *np.linspace(1, 2, 17), *[2] * 16])
+
+
+def test_a_loud_start_does_not_open_the_gate_later():
+    samples = np.zeros(3000)
+    samples[30:60], samples[2700:2730] = 0.9, 0.4
+    settings = DecodeSettings("hard", {"A": 0.3}, {"A": 0.5}, {"A": 0.0})
+    assert decode(score(samples), settings) == [Event("A", 0.3, 0.6)]
+
+
+def test_workers_change_no_score():
+    samples = np.random.default_rng(0).random(2000)
+    alone, shared = score(samples), score(samples, map_windows=one_window_per_core(3))
+    np.testing.assert_array_equal(shared.frames, alone.frames)
+    np.testing.assert_array_equal(shared.clip, alone.clip)
+
+
+def test_no_audio_is_a_fault():
+    with pytest.raises(GlmtError, match="holds no audio"):
+        score([])
