@@ -24,6 +24,8 @@ _LOBES = {
 }
 _OTHERS = {
     "Augmenter": "training.augmentation",
+    "EmbeddingFrontEnd": "lobes.pretrained_encoder",
+    "PretrainedEncoder": "lobes.pretrained_encoder",
     "Schedule": "training.schedule",
     "SoundEventDetector": "inference.detector",
 }

@@ -47,6 +47,10 @@ def run_command(command: Callable[[], int | None]) -> int:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
     log.propagate = False
+    # On import, SpeechBrain's loggers warn that they cannot save figures, which glmt does not ask them to.
+    logging.getLogger("speechbrain.utils.train_logger").addFilter(
+        lambda record: record.levelno > logging.WARNING
+    )
     try:
         status = command() or 0
         sys.stdout.flush()

@@ -13,7 +13,6 @@ Every top-level entry of the stage's YAML file is an option. The common ones:
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 
 from glmt_lobes.cli import Parser, run_command
 from glmt_lobes.core.errors import GlmtError

@@ -8,9 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glmt_lobes.lobes.band_convolution import convolve
-from glmt_lobes.lobes.dropout import Dropout
+from glmt_lobes.lobes.dropout import dropped_like
 from glmt_lobes.lobes.front_end import as_maps, as_sequence, bands_left
 from glmt_lobes.lobes.padding import masked_batch_norm, pooled_lengths, zero_padding
+
+_CLOSED = -1e4  # Its sigmoid is exactly 0.
 
 
 class _Block(nn.Module):
@@ -19,18 +21,25 @@ class _Block(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, 3, padding=1)
         self.norm = nn.BatchNorm2d(outputs, eps=1e-3, momentum=momentum)
         self.gate = nn.Linear(outputs, outputs)
-        self.dropout = Dropout(dropout)
+        self.dropout = dropout
         self.pool = (time, bands)
 
     def forward(self, maps: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         maps = masked_batch_norm(self.norm, convolve(self.conv, maps), lengths)
-        gated = functional.conv2d(maps, self.gate.weight[..., None, None], self.gate.bias) * maps.sigmoid()
-        gated = zero_padding(self.dropout(gated), lengths)
+        linear = functional.conv2d(maps, self.gate.weight[..., None, None], self.gate.bias)
+        dropping = self.training and self.dropout > 0
+        if dropping:
+            # Dropout as a closed gate, scaled after the pooling: fewer passes over the large maps.
+            maps = dropped_like(maps, self.dropout).mul_(_CLOSED).add_(maps)
+        gated = zero_padding(linear * maps.sigmoid(), lengths)
         frames = gated.shape[2]
         # A last, partial window is filled with zeros, as it would be in a padded batch.
         if self.pool[0] > 1 and (torch.compiler.is_exporting() or frames % self.pool[0]):
             gated = functional.pad(gated, (0, 0, 0, self.pool[0] - 1))
-        return functional.avg_pool2d(gated, self.pool), pooled_lengths(lengths, frames, self.pool[0])
+        pooled = functional.avg_pool2d(gated, self.pool)
+        return pooled / (1 - self.dropout) if dropping else pooled, pooled_lengths(
+            lengths, frames, self.pool[0]
+        )
 
 
 class BaselineFrontEnd(nn.Module):
@@ -50,6 +59,8 @@ class BaselineFrontEnd(nn.Module):
         momentum: float = 0.99,
     ) -> None:
         super().__init__()
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and under 1, not {dropout}")
         self.time_pooling = math.prod(time_pooling)
         self.output_size = filters[-1] * bands_left(n_mels, band_pooling)
         shapes = zip([1, *filters[:-1]], filters, time_pooling, band_pooling, strict=True)

@@ -142,13 +142,10 @@ class _ConvolveAndPool(torch.autograd.Function):
         winners = []
         for piece, result in zip(mixed.split(ctx.piece_frames), output.split(ctx.piece_frames), strict=True):
             maps = (_patches(piece, size) @ matrix).view(1, -1, bands, channels)
+            pooled, winner = functional.max_pool2d_with_indices(maps.permute(0, 3, 1, 2), (1, pool))
+            torch.add(pooled[0].permute(1, 2, 0), bias, out=result).relu_()
             if any(ctx.needs_input_grad):
-                pooled, winner = functional.max_pool2d_with_indices(maps.permute(0, 3, 1, 2), (1, pool))
                 winners.append(winner.permute(0, 2, 3, 1).reshape(-1, channels).to(torch.int16))
-                torch.add(pooled[0].permute(1, 2, 0), bias, out=result).relu_()
-            else:
-                pooled = maps[0, :, : bands // pool * pool].unflatten(1, (-1, pool)).amax(2)
-                torch.add(pooled, bias, out=result).relu_()
         ctx.save_for_backward(columns, mix, kernels, output, *winners)
         return output
 

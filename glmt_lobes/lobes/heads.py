@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glmt_lobes.lobes.dispatch import at_least_float32, without_autocast
+from glmt_lobes.lobes.dropout import Dropout
 from glmt_lobes.lobes.padding import mask_for
 from glmt_lobes.lobes.recurrence import run_bidirectional
 
@@ -91,7 +92,7 @@ class FrameScorer(nn.Module):
             bidirectional=True,
             dropout=dropout if layers > 1 else 0.0,
         )
-        self.dropout = nn.Dropout(output_dropout)
+        self.dropout = Dropout(output_dropout)
         self.linear = nn.Linear(2 * hidden_size, n_classes)
 
     def forward(self, sequence: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:

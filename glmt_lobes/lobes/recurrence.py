@@ -1,19 +1,22 @@
 """A bidirectional RNN over a padded batch."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from glmt_lobes.lobes.dispatch import at_least_float32, takes_cpu_path, without_autocast
+from glmt_lobes.lobes.dropout import dropout
+from glmt_lobes.lobes.gru_scan import gru_layer
 from glmt_lobes.lobes.padding import frame_counts, mask_for
 
 
 def run_bidirectional(rnn: nn.LSTM | nn.GRU, sequence: Tensor, lengths: Tensor | None) -> Tensor:
     """Each clip's states are those that it would get alone."""
-    if isinstance(rnn, nn.LSTM) and takes_cpu_path(sequence):
-        return rnn(sequence)[0] if lengths is None else _one_direction_at_a_time(rnn, sequence, lengths)
-    # Autocast would give cuDNN float16, which needs loss scaling, and it slows the CPU's GRU.
+    if takes_cpu_path(sequence):
+        return _layer_by_layer(rnn, sequence, lengths)
+    # Autocast would give cuDNN float16, which needs loss scaling.
     with without_autocast(sequence):
         sequence = at_least_float32(sequence)
         if lengths is None:
@@ -23,20 +26,33 @@ def run_bidirectional(rnn: nn.LSTM | nn.GRU, sequence: Tensor, lengths: Tensor |
         return pad_packed_sequence(rnn(packed)[0], batch_first=True, total_length=frames)[0]
 
 
-def _one_direction_at_a_time(lstm: nn.LSTM, sequence: Tensor, lengths: Tensor) -> Tensor:
+def _layer_by_layer(rnn: nn.LSTM | nn.GRU, sequence: Tensor, lengths: Tensor | None) -> Tensor:
     """Packing would lose the CPU's fused LSTM; reversing each clip within its own length keeps it."""
     batch, frames, _ = sequence.shape
-    clips = torch.arange(batch)[:, None]
-    backwards = (frame_counts(lengths, frames)[:, None] - 1 - torch.arange(frames)) % frames
+    counts = frame_counts(torch.ones(batch) if lengths is None else lengths, frames)[:, None]
+    backwards = (
+        torch.arange(batch)[:, None] * frames + (counts - 1 - torch.arange(frames)) % frames
+    ).flatten()
 
-    def run(steps: Tensor, layer: int, direction: int) -> Tensor:
-        start = steps.new_zeros(1, batch, lstm.hidden_size)
-        weights = lstm.all_weights[2 * layer + direction]
-        return torch.lstm(steps, (start, start), weights, True, 1, 0.0, lstm.training, False, True)[0]
+    def reverse(steps: Tensor) -> Tensor:
+        return (
+            steps.flip(1)
+            if lengths is None
+            else steps.flatten(0, 1).index_select(0, backwards).view(steps.shape)
+        )
 
-    for layer in range(lstm.num_layers):
-        if layer:
-            sequence = functional.dropout(sequence, lstm.dropout, lstm.training)
-        reverse = run(sequence[clips, backwards], layer, 1)[clips, backwards]
-        sequence = torch.cat([run(sequence, layer, 0), reverse], dim=2)
-    return sequence * mask_for(sequence, lengths)
+    for layer in range(rnn.num_layers):
+        sequence = dropout(sequence, rnn.dropout, rnn.training and layer > 0)
+        weights: list[Any] = rnn.all_weights[2 * layer : 2 * layer + 2]
+        directions = [sequence, reverse(sequence)]
+        if isinstance(rnn, nn.LSTM):
+            start = [sequence.new_zeros(1, batch, rnn.hidden_size)] * 2
+            forward, backward = (
+                torch.lstm(steps, start, own, True, 1, 0.0, rnn.training, False, True)[0]
+                for steps, own in zip(directions, weights, strict=True)
+            )
+        else:
+            with without_autocast(sequence):
+                forward, backward = gru_layer(at_least_float32(torch.stack(directions)), weights)
+        sequence = torch.cat([forward, reverse(backward)], dim=2)
+    return sequence if lengths is None else sequence * mask_for(sequence, lengths)

@@ -4,6 +4,7 @@ import torch
 from speechbrain.utils.distributed import ddp_init_group, get_local_rank, is_distributed_initialized
 
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.lobes.dispatch import has_bf16
 
 
 def choose_device(name: str) -> str:
@@ -19,12 +20,9 @@ def choose_device(name: str) -> str:
 
 
 def choose_precision(name: str, device: str) -> str:
-    """bf16 only where the hardware has it: emulated, it is slower than float32."""
     if name != "auto":
         return name
-    if device.startswith("cuda"):
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if has_bf16(torch.device(device)) else "fp32"
 
 
 def join_processes(backend: str, device: str) -> None:

@@ -33,7 +33,7 @@ class Source:
 
     folder: Path
     digest: str
-    outside_data: str | None
+    settings: Mapping[str, Any]  #: Empty for a model folder without its run.
 
 
 def step_one_folder(hparams: Mapping[str, Any]) -> Path:
@@ -103,8 +103,7 @@ def _load(
     record = read_record(run)
     # A run is known by its settings and data, so that giving both steps more epochs continues both.
     content = json.dumps(identity(record)).encode() if record else safetensors.torch.save(weights)
-    outside_data = record["settings"].get("outside_data") if record else None
-    return Source(run, hashlib.sha256(content).hexdigest()[:16], outside_data)
+    return Source(run, hashlib.sha256(content).hexdigest()[:16], record["settings"] if record else {})
 
 
 def _shape(lobe: nn.Module) -> list[Any]:

@@ -67,7 +67,9 @@ def train(settings: Settings) -> Path:
     corpus = read_corpus(hparams)
     hparams = settings.build(len(corpus.labels)) | {"output_folder": str(folder)}
     source = pretraining.load_starting_weights(hparams, corpus.labels)
-    record = run_record.new_record(settings.flat(), corpus.fingerprint, source and source.digest)
+    record = run_record.new_record(settings.flat(), corpus.fingerprint, source.digest if source else None)
+    if source and hparams.get("pretrained_ps"):
+        record["step_1_settings"] = source.settings
     with run_record.exclusive(folder) if if_main_process() else nullcontext():
         earlier = run_record.earlier_run(folder, record)
         ddp_barrier()
@@ -197,7 +199,9 @@ class _Run:
         system = hparams["system"]
         if hparams["stage"] == "mt" and not hparams["pretrained_ps"]:
             system += " without step 1"
-        outside_data = hparams["outside_data"] or (self.source and self.source.outside_data)
+        outside_data = hparams["outside_data"] or (
+            self.source.settings.get("outside_data") if self.source else None
+        )
         names = {entry["network"]: name for name, entry in hparams["detectors"].items()} | {
             "pt": "PT tagging"
         }

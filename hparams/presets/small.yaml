@@ -31,7 +31,7 @@ baseline:
   teacher_decay: 0.99
   cnn_size: 64
   cnn:
-    filters: [16, 32, 64, !ref <cnn_size>, !ref <cnn_size>, !ref <cnn_size>]
+    filters: [8, 16, 32, !ref <cnn_size>, !ref <cnn_size>, !ref <cnn_size>]
     time_pooling: [1, 1, 1, 1, 1, 1]
     band_pooling: [2, 2, 2, 2, 2, 2]
   rnn_size: 64
