@@ -60,9 +60,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--copies", type=int, default=10)
     options, overrides = parser.parse_known_args()
-    print(
-        "| Corpus | Preparation, s | Steps | Epoch, s | Waiting for data | Peak MB |\n|---|---|---|---|---|---|"
-    )
+    print("| Corpus | Preparation, s | Steps | Epoch, s | Waiting for data | Peak MB |\n" + "|---" * 6 + "|")
     for copies in sorted({1, options.copies}):
         with tempfile.TemporaryDirectory() as scratch:
             enlarge(options.data, Path(scratch, "data"), copies)

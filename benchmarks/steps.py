@@ -50,7 +50,7 @@ def our_step(task: str, clips: int, device: str) -> Step:
 
 
 def plain_step(task: str, clips: int, device: str, tuned: bool = False, compiled: bool = False) -> Step:
-    """`tuned` adds the best stock settings: channels-last, bf16, a fused optimizer and our allocator setting."""
+    """`tuned` adds the best stock settings: channels-last, bf16, fused Adam and our allocator setting."""
     if tuned:
         keep_freed_memory()
     batch, kind = _batch(clips, device), torch.device(device)

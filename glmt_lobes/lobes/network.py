@@ -80,7 +80,7 @@ class EventNetwork(nn.Module):
 
 
 class Detector(nn.Module):
-    """Waveforms `[batch, samples]` to frame scores `[batch, time, class]` and clip scores `[batch, class]`."""
+    """`[batch, samples]` to frame scores `[batch, time, class]` and clip scores `[batch, class]`."""
 
     def __init__(self, features: LogMel, normalizer: nn.Module, network: EventNetwork) -> None:
         super().__init__()
@@ -103,7 +103,7 @@ class Detector(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """Frame scores, clip scores and the frame scores' lengths, from log-mel features."""
         scores = self.network(self.normalizer(features), lengths)
-        # Only digital silence is level across the bands. No training clip has it, so scores there are guesses.
+        # Only digital silence is level across the bands. The network's scores there are guesses.
         audible = (features.amax(dim=2) > features.amin(dim=2)).to(features.dtype)[:, None]
         if (factor := self.network.time_pooling) > 1:
             audible = functional.max_pool1d(functional.pad(audible, (0, factor - 1)), factor)

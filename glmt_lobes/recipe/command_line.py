@@ -35,7 +35,7 @@ def split_overrides(arguments: Sequence[str]) -> dict[str, str | None]:
 
 
 def read_settings(paths: Sequence[Path], overrides: Mapping[str, str | None]) -> list[Settings]:
-    """One stage per YAML file. An override reaches each stage that has the setting; `--mt.lr` only that one."""
+    """One stage per YAML file. An override reaches each stage that has it; `--mt.lr` only that one."""
     overrides = dict(overrides)
     presets = overrides.pop("preset", "")
     if presets is None:

@@ -82,12 +82,14 @@ def _load(
     saved = load_model(folder, hparams["trust_code"])
     if repr(saved.detector.features) != repr(hparams["compute_features"]):
         raise GlmtError(
-            f"{folder} was trained on other features: {saved.detector.features}, not {hparams['compute_features']}"
+            f"{folder} was trained on other features: {saved.detector.features},"
+            f" not {hparams['compute_features']}"
         )
     if labels is not None and saved.labels != tuple(labels):
         different = ", ".join(sorted(set(saved.labels) ^ set(labels))[:5])
         raise GlmtError(
-            f"{folder} was trained on other classes ({different}); --pretrained_front_end takes its front end alone"
+            f"{folder} was trained on other classes ({different});"
+            " --pretrained_front_end takes its front end alone"
         )
     weights = {}
     for name in lobes:

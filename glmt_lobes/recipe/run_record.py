@@ -28,10 +28,11 @@ _PACKAGES = (
 )
 #: Settings that may change when a run continues: where and how it runs, and for how long.
 #: The data and the starting weights are compared by content instead of by path.
-FREE_SETTINGS = frozenset(
-    "number_of_epochs data_folder subsets output_folder cache_folder pretrained_ps pretrained_front_end device "  # noqa: SIM905
-    "precision distributed_backend num_workers noprogressbar tensorboard ckpt_interval_minutes trust_code".split()
-)
+FREE_SETTINGS = {
+    *("data_folder", "subsets", "output_folder", "cache_folder", "pretrained_ps", "pretrained_front_end"),
+    *("device", "precision", "distributed_backend", "num_workers", "trust_code"),
+    *("number_of_epochs", "noprogressbar", "tensorboard", "ckpt_interval_minutes"),
+}
 
 
 @contextmanager
@@ -86,7 +87,7 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def earlier_run(folder: Path, record: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The record of the run that `record` continues, if the folder holds any work. Another run's is refused."""
+    """The run that `record` continues, if the folder holds any work; any other is refused."""
     earlier = read_record(folder)
     if not (
         any((folder / SAVE).glob("CKPT+*"))

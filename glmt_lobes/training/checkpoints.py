@@ -78,8 +78,8 @@ class AtomicCheckpointer(Checkpointer):
         except (OSError, RuntimeError) as error:  # torch.save reports a full disk as a RuntimeError.
             self._new_checkpoint_dirpath()
             raise GlmtError(
-                f"cannot save a checkpoint in {self.checkpoints_dir} (is the disk full?); the last one is kept,"
-                f" and the same command continues from it: {str(error).splitlines()[0]}"
+                f"cannot save a checkpoint in {self.checkpoints_dir} (is the disk full?); the last one is"
+                f" kept, and the same command continues from it: {str(error).splitlines()[0]}"
             ) from error
 
     def recover_newest(self) -> bool:
