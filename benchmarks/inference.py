@@ -111,8 +111,9 @@ def prepare(folder: Path, minutes: float) -> None:
     export_onnx(load_model(folder / "model"), folder / "model.onnx")
     noise = np.random.default_rng(0)
     with soundfile.SoundFile(folder / "audio.wav", "w", GRID.sample_rate, 1) as file:
+        # One unbroken scene is the most work, as every window overlaps the next.
         for _ in range(round(minutes * 60)):
-            file.write(noise.normal(0, noise.uniform(0.001, 0.2), GRID.sample_rate))
+            file.write(noise.normal(0, 0.1, GRID.sample_rate))
 
 
 def measure(variant: str, folder: Path) -> None:

@@ -20,10 +20,13 @@ RATE = 16000
 
 
 def measure(minutes: int, folder: Path) -> str:
-    minute = np.random.default_rng(0).normal(0, 0.008, 60 * RATE)
-    minute[30 * RATE : 31 * RATE] += 0.1 * np.sin(2 * np.pi * 2500 * np.arange(RATE) / RATE)
+    random = np.random.default_rng(0)
+    beep = 0.1 * np.sin(2 * np.pi * 2500 * np.arange(RATE) / RATE)
     with soundfile.SoundFile(folder / "audio.wav", "w", RATE, 1) as file:
         for _ in range(minutes):
+            minute = random.normal(0, 0.008, 60 * RATE)
+            minute[: random.integers(25 * RATE)] /= 4  # Changes of scene give windows of every length.
+            minute[30 * RATE : 31 * RATE] += beep
             file.write(minute)
     table = folder / f"{minutes}.tsv"
     process = subprocess.Popen([sys.executable, "-m", "glmt_lobes", "detect", MODEL, file.name, "-o", table])

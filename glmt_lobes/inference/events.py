@@ -58,7 +58,7 @@ def decode_pieces(pieces: Iterable[ClipScores], settings: DecodeSettings) -> Ite
 
 def stream_delay(scorer: WindowScorer, settings: DecodeSettings) -> float:
     """At most this many seconds of audio pass between an event's end and `decode_pieces` yielding it."""
-    wait = 2 * scorer.step_frames + context_frames(settings, scorer.grid)
+    wait = scorer.lookahead_frames + context_frames(settings, scorer.grid)
     return scorer.grid.seconds(max(wait, scorer.longest_whole / scorer.grid.hop) + 1)
 
 

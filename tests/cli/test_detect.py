@@ -179,7 +179,7 @@ def test_a_stream_gives_the_files_result(detect, monkeypatch, raw):
     streamed = detect("-", "--confidence", *["--rate", 48000, "--channels", 2] * raw)
     assert streamed.out == detect("a.wav", "--confidence").out.replace("a.wav", "stdin")
     assert_near(table(streamed.out)["stdin"], events)
-    assert "at most 6.0 s after" in streamed.err
+    assert "at most 6.4 s after" in streamed.err
 
 
 def test_events_come_while_a_stream_runs_and_ctrl_c_loses_none():

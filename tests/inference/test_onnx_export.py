@@ -1,15 +1,14 @@
-import json
+import re
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 from glmt_lobes import cli
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.core.types import ClipScores, DecodeSettings, FrameGrid
-from glmt_lobes.data.audio import read_audio
 from glmt_lobes.data.labels import read_labels
-from glmt_lobes.decoding.decode import decode
 from glmt_lobes.inference.model_folder import load_model
 from tests.inference.tiny import FORMAT_1, FRONT_ENDS, TOY_MODEL, architecture, save_untrained
 
@@ -34,16 +33,16 @@ def assert_same_scores(path, detector):
             torch.testing.assert_close(torch.from_numpy(output), expected, rtol=0, atol=1e-4)
 
 
-def test_the_graph_alone_gives_the_models_events(toy_graph):
-    session = onnxruntime.InferenceSession(toy_graph)
-    facts = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
-    samples = read_audio(FORMAT_1 / "clip.flac", facts["sample_rate"])
-    frames, clip = session.run(None, {"waveforms": samples[None]})
-    grid = FrameGrid(facts["frame_hop"], facts["sample_rate"])
-    scores = ClipScores(frames[0], clip[0], tuple(facts["labels"]), grid, 4.0)
-    events = decode(scores, DecodeSettings(**facts["decoding"]))
-    assert tuple(events) == read_labels(FORMAT_1 / "events.tsv").events["clip.flac"]
-    assert [output.shape for output in session.get_outputs()] == [["batch", "frames", 4], ["batch", 4]]
+def test_the_docs_get_the_models_events_from_the_graph_alone(toy_graph, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model").mkdir()
+    shutil.copy(toy_graph, "model/model.onnx")
+    shutil.copy(FORMAT_1 / "clip.flac", "kitchen.flac")
+    page, names = (Path(__file__).parents[2] / "docs/model-folder.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    assert tuple(names["events"]) == read_labels(FORMAT_1 / "events.tsv").events["clip.flac"]
+    shapes = [output.shape for output in names["session"].get_outputs()]
+    assert shapes == [["batch", "frames", 4], ["batch", 4]]
 
 
 def test_an_lstm_takes_any_batch_and_length(toy_graph):

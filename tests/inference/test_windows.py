@@ -53,6 +53,37 @@ def test_a_loud_start_does_not_open_the_gate_later():
     assert decode(score(samples), settings) == [Event("A", 0.3, 0.6)]
 
 
+def scene_windows(samples):
+    """The length of each window, in seconds, and the joined scores."""
+    lengths = []
+
+    def score_clip(window):
+        lengths.append(len(window) / 16000)
+        return np.append(window, 0)[::255, None].astype(np.float32), np.float32([window.std()])
+
+    scorer = WindowScorer(score_clip, ("A",), FrameGrid(255, 16000), 10.0)
+    scores = joined(list(scorer.pieces(np.array_split(np.float32(samples), 50), "the input")))
+    np.testing.assert_array_equal(scores.frames[:, 0], np.append(np.float32(samples), 0)[::255])
+    return lengths, scores
+
+
+@pytest.mark.parametrize("change", [3.0, 9.9, 10.1, 12.7, 23.5])
+@pytest.mark.parametrize("gain", [0.0, 0.2, 5.0])
+def test_no_window_spans_a_change_of_background(change, gain):
+    samples = np.random.default_rng(0).normal(0, 0.05, 27 * 16000)
+    samples[round(change * 16000) :] *= gain
+    _, scores = scene_windows(samples)
+    before, after = (scores.grid.frames(change + margin) for margin in (-0.3, 0.3))
+    np.testing.assert_allclose(scores.clip[:before], 0.05, atol=0.015)
+    np.testing.assert_allclose(scores.clip[after:], 0.05 * gain, atol=0.015)
+
+
+def test_a_bark_or_a_slow_swell_is_no_change_of_background():
+    samples = np.random.default_rng(0).normal(0, 1, 27 * 16000) * np.geomspace(0.01, 0.05, 27 * 16000)
+    samples[12 * 16000 : 13 * 16000] *= 30
+    assert scene_windows(samples)[0] == pytest.approx([10, 10, 10, 10, 7], abs=0.02)
+
+
 def test_workers_change_no_score():
     samples = np.random.default_rng(0).random(2000)
     alone, shared = score(samples), score(samples, map_windows=one_window_per_core(3))
