@@ -20,7 +20,7 @@ from glmt_lobes.data.audio import read_audio
 from glmt_lobes.data.labels import read_labels
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.counts import event_counts
-from glmt_lobes.inference.clip_scorer import window_scorer
+from glmt_lobes.inference.clip_scorer import command_scorer
 from glmt_lobes.inference.events import by_onset, decode_pieces
 from glmt_lobes.inference.model_folder import load_model
 from glmt_lobes.inference.onnx_export import export_onnx
@@ -33,7 +33,7 @@ CHECKS = ("joined", "rates", "onnx")
 class Trial:
     def __init__(self, model: Path, audio: Path, reference: Path) -> None:
         self.saved = load_model(model)
-        self.scorer, self.rate = window_scorer(self.saved), self.saved.detector.sample_rate
+        self.scorer, self.rate = command_scorer(self.saved), self.saved.detector.sample_rate
         events = read_labels(reference).events
         self.truth = list(events.values())
         self.clips = [read_audio(audio / name, self.rate) for name in events]

@@ -69,11 +69,11 @@ def plain_scorer(folder: Path) -> WindowScorer:
 
 
 def glmt_scorer(folder: Path) -> WindowScorer:
-    from glmt_lobes.inference.clip_scorer import window_scorer
+    from glmt_lobes.inference.clip_scorer import command_scorer
     from glmt_lobes.inference.model_folder import load_model
 
     keep_freed_memory()  # As `glmt detect` does.
-    return window_scorer(load_model(folder / "model"), "cpu")
+    return command_scorer(load_model(folder / "model"), "cpu")
 
 
 def onnx_scorer(folder: Path) -> WindowScorer:

@@ -106,13 +106,13 @@ def main(arguments: Sequence[str]) -> int:
 
     # Help and mistakes are answered before torch loads.
     from glmt_lobes.inference.batch import Batch
-    from glmt_lobes.inference.clip_scorer import window_scorer
+    from glmt_lobes.inference.clip_scorer import command_scorer
     from glmt_lobes.inference.events import with_sensitivity
     from glmt_lobes.inference.model_folder import load_model
 
     saved = load_model(options.model, options.trust_code)
     batch = Batch(
-        window_scorer(saved, options.device, options.live),
+        command_scorer(saved, options.device, options.live),
         with_sensitivity(saved.decoding, options.sensitivity),
         _chosen_classes(options.classes, saved.labels),
         options.format,

@@ -13,7 +13,7 @@ from torch import Tensor
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
 from glmt_lobes.data.audio import read_audio, stream_audio, to_mono_at_rate
-from glmt_lobes.inference.clip_scorer import clip_scorer
+from glmt_lobes.inference.clip_scorer import window_scorer
 from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay, with_sensitivity
 from glmt_lobes.inference.hub import locate_model
 from glmt_lobes.inference.model_folder import load_model
@@ -119,8 +119,7 @@ class SoundEventDetector(Pretrained):
 
     @property
     def _windows(self) -> WindowScorer:
-        score_clip = clip_scorer(self, self.device)
-        return WindowScorer(score_clip, self.labels, self.grid, self.hparams.window_seconds)
+        return window_scorer(self.mods.model, self.labels, self.hparams.window_seconds, self.inference_ctx)
 
     def _decode(self, pieces: Iterable[ClipScores], sensitivity: float) -> Iterator[Event]:
         return decode_pieces(pieces, with_sensitivity(self.decoding, sensitivity))

@@ -16,6 +16,10 @@ ClipScorer = Callable[[np.ndarray], Scores]
 WindowMap = Callable[[ClipScorer, Iterable[np.ndarray]], Iterator[Scores]]
 
 
+def half_window_frames(window_seconds: float, grid: FrameGrid) -> int:
+    return max(1, grid.frames(window_seconds / 2))
+
+
 @dataclass(frozen=True)
 class WindowScorer:
     """Scores a short recording whole, and a long one in half-overlapping windows that are cross-faded.
@@ -32,7 +36,7 @@ class WindowScorer:
 
     @property
     def step_frames(self) -> int:
-        return max(1, self.grid.frames(self.window_seconds / 2))
+        return half_window_frames(self.window_seconds, self.grid)
 
     @property
     def lookahead_frames(self) -> int:

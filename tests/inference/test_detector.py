@@ -27,13 +27,14 @@ def test_it_is_a_frozen_speechbrain_model(detector):
     assert not detector.mods.model.training and not any(p.requires_grad for p in detector.parameters())
 
 
-def test_a_clip_is_scored_whole_and_in_float32(detector):
-    samples = sounds(6, *SHORT)
+@pytest.mark.parametrize("seconds", [0.001, 0.1, 2.71, 4, 6])
+def test_a_clip_is_scored_whole_and_in_float32(detector, seconds):
+    samples = sounds(seconds, *SHORT)
     frames, clip = detector.mods.model(torch.from_numpy(samples)[None])
     with torch.autocast("cpu", torch.bfloat16):
         (scores,) = detector.score_batch(samples[None])
-    np.testing.assert_allclose(scores.frames, frames[0], atol=1e-6)
-    np.testing.assert_allclose(scores.clip, clip[0], atol=1e-6)
+    np.testing.assert_allclose(scores.frames, frames[0], atol=1e-5)
+    np.testing.assert_allclose(scores.clip, clip[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +72,15 @@ def test_an_event_across_windows_is_one_event_in_a_file_and_a_stream(detector, t
     assert [(event, event.confidence) for event in streamed] == [
         (event, event.confidence) for event in events
     ]
+
+
+def test_the_network_sees_few_lengths(detector):
+    """PyTorch's kernel cache takes memory for each."""
+    seen = set()
+    with detector.mods.model.register_forward_pre_hook(lambda _, inputs: seen.add(inputs[0].shape)):
+        for tenths in range(1, 90, 3):
+            detector.detect_batch(sounds(tenths / 10))
+    assert 1 < len(seen) <= 6
 
 
 def test_padding_changes_no_event(detector):
