@@ -75,10 +75,13 @@ Gate = Literal["hard", "soft", "none"]
 
 @dataclass(frozen=True)
 class DecodeSettings:
-    """How scores become events. Each mapping has every class."""
+    """How scores become events. Each mapping but `gaps` has every class."""
 
     gate: Gate
     thresholds: Mapping[str, float]
     clip_thresholds: Mapping[str, float]
     windows: Mapping[str, float]  #: Median filter lengths in seconds.
     median_passes: int = 2  #: 2 filters before and after the threshold; 1 only after it.
+    #: A class that is listed here is bridged instead of median filtered: gaps shorter than
+    #: this many seconds are filled, and then events shorter than its window are dropped.
+    gaps: Mapping[str, float] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
-from glmt_lobes.decoding.levels import levels
+from glmt_lobes.decoding.levels import levels, mirrored_lengths
 from glmt_lobes.decoding.table import EventTable, ranges
 
 #: The operating points of PSDS.
@@ -47,28 +47,29 @@ class ScoreSet:
 
     def decode(self, settings: DecodeSettings) -> EventTable:
         return EventTable.join(
-            self.decode_class(column, settings, [settings.thresholds[label]])
+            self.decode_class(column, settings, [settings.thresholds[label]])[0]
             for column, label in enumerate(self.labels)
         )
 
     def sweep(self, settings: DecodeSettings) -> EventTable:
         """The events at each operating point, which sets every threshold and clip threshold to its value."""
         return EventTable.join(
-            self.decode_class(column, settings, SWEEP_THRESHOLDS.tolist(), sweep=True)
+            self.decode_class(column, settings, SWEEP_THRESHOLDS.tolist(), sweep=True)[0]
             for column in range(len(self.labels))
         )
 
     def decode_class(
         self, column: int, settings: DecodeSettings, thresholds: Sequence[float], sweep: bool = False
-    ) -> EventTable:
-        """One class's events at each of some rising thresholds, which become the table's points."""
-        tables = []
+    ) -> tuple[EventTable, np.ndarray]:
+        """One class's events, and their `mirrored_lengths`. The rising thresholds are the table's points."""
+        tables, lengths = [], [np.zeros(0)]
         for batch, curves in self._levels(column, settings, sweep):
             point, row, first, stop = _runs(curves, thresholds)
             onset, offset = frame_times(np.stack([first, stop]), self.grid, batch.durations[row])
             table = EventTable(point, batch.numbers[row], np.full(len(row), column), onset, offset)
             tables.append(table[onset < offset])
-        return EventTable.join(tables)
+            lengths.append(mirrored_lengths(first, stop, curves.shape[1])[onset < offset])
+        return EventTable.join(tables), np.concatenate(lengths)
 
     def levels(self, settings: DecodeSettings, sweep: bool = False) -> list[np.ndarray]:
         """Each clip's gated, smoothed scores as `[time, class]`."""

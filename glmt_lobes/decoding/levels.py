@@ -4,7 +4,7 @@ Arrays are `[clip, time]`, for one class.
 """
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import grey_closing, grey_opening, median_filter
 
 from glmt_lobes.core.types import DecodeSettings, FrameGrid
 
@@ -32,6 +32,21 @@ def median(scores: np.ndarray, size: int) -> np.ndarray:
     return median_filter(padded.ravel(), size).reshape(padded.shape)[:, before : before + scores.shape[1]]
 
 
+def bridge(scores: np.ndarray, gap: int, shortest: int) -> np.ndarray:
+    """At every threshold, fill gaps of under `gap` frames, then drop stretches of under `shortest`.
+
+    The scores are mirrored at a clip's ends, so a gap or a stretch that is cut off there counts double.
+    """
+    margin = gap + shortest
+    padded = np.pad(scores, ((0, 0), (margin, margin)), mode="symmetric")
+    return grey_opening(grey_closing(padded, (1, gap)), (1, shortest))[:, margin:-margin]
+
+
+def mirrored_lengths(first: np.ndarray, stop: np.ndarray, frame_count: int) -> np.ndarray:
+    """How many frames long `bridge` takes some stretches to be."""
+    return (stop - first) * np.array([1, 2, np.inf])[(first == 0).astype(int) + (stop == frame_count)]
+
+
 def levels(
     frames: np.ndarray,
     clip: np.ndarray,
@@ -51,13 +66,21 @@ def levels(
         result = result * clip
     elif settings.gate == "hard":
         result = np.minimum(result, clip) if sweep else result * (clip > settings.clip_thresholds[label])
+    window = window_frames(settings.windows[label], grid)
     varying = result.min(axis=1) < result.max(axis=1)
-    if varying.any():
+    if label in settings.gaps:
+        result[varying] = bridge(result[varying], window_frames(settings.gaps[label], grid), window)
+    elif varying.any():
         for _ in range(settings.median_passes):
-            result[varying] = median(result[varying], window_frames(settings.windows[label], grid))
+            result[varying] = median(result[varying], window)
     return result
 
 
 def context_frames(settings: DecodeSettings, grid: FrameGrid) -> int:
     """How many frames of scores, on either side, can change a frame's level."""
-    return settings.median_passes * (window_frames(max(settings.windows.values()), grid) // 2)
+    return max(
+        window_frames(window, grid) + window_frames(settings.gaps[label], grid) - 2
+        if label in settings.gaps
+        else settings.median_passes * (window_frames(window, grid) // 2)
+        for label, window in settings.windows.items()
+    )

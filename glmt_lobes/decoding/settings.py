@@ -34,6 +34,7 @@ DEFAULTS = {
     "clip_thresholds": {},
     "window": "adaptive",
     "median_passes": 2,
+    "gap": None,
 }
 
 
@@ -72,6 +73,7 @@ def build_settings(
         clip_thresholds={label: by_class.get(label, spec["clip_threshold"]) for label in labels},
         windows=windows,
         median_passes=spec["median_passes"],
+        gaps={} if spec["gap"] is None else dict.fromkeys(labels, spec["gap"]),
     )
     check_settings(settings, "decoding")
     return settings
@@ -86,6 +88,7 @@ def check_settings(settings: DecodeSettings, source: str) -> None:
         ("threshold", settings.thresholds, 1),
         ("clip threshold", settings.clip_thresholds, 1),
         ("window in seconds", settings.windows, LONGEST_WINDOW),
+        ("gap in seconds", {**dict.fromkeys(settings.thresholds, 0), **settings.gaps}, LONGEST_WINDOW),
     ):
         if missing := set(values) ^ set(settings.thresholds):
             raise GlmtError(f"{source}: {min(missing)} has some of its settings but not all")

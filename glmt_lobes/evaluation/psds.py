@@ -85,7 +85,7 @@ class OperatingPoints:
     def _rates(self, scenario: Scenario, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Recall and effective false positives an hour, as `[resample, class, point]`."""
         if scenario.intersection not in self._counts:
-            self._counts[scenario.intersection] = self._count(scenario.intersection)
+            self._counts[scenario.intersection] = self.count(scenario.intersection)
         hits, false_positives, cross_triggers = self._counts[scenario.intersection]
         truth, shape = self._truth, (len(self._durations), self._classes)
         by_class = (len(weights), self._classes, self._points)
@@ -118,8 +118,11 @@ class OperatingPoints:
         shared -= np.maximum(found.onset[detection], truth.onset[event])
         return detection[shared > 0], event[shared > 0], shared[shared > 0]
 
-    def _count(self, criterion: float) -> tuple[csr_array, ...]:
-        """Hits, false positives and cross-triggers, with a row for each class and point."""
+    def count(self, criterion: float) -> tuple[csr_array, ...]:
+        """Hits, false positives and cross-triggers: a row for each class and point, a column for each clip.
+
+        Cross-triggers have a column for each clip and class.
+        """
         truth, found, clips = self._truth, self._found, len(self._durations)
         detection, event, shared = self._pairs
         precision = shared / (found.offset - found.onset)[detection]

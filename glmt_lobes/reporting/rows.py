@@ -65,8 +65,8 @@ def _decodings(run: Run, detector: str) -> dict[str, DecodeSettings]:
     # As in the paper's Table 2, the baseline's fixed window is its own.
     is_own_fixed = detector == BASELINE and len(set(untuned.windows.values())) == 1
     fixed = untuned.windows if is_own_fixed else dict.fromkeys(untuned.windows, FIXED_WINDOW)
-    decodings[FIXED] = replace(untuned, windows=fixed)
-    decodings[ADAPTIVE] = replace(untuned, windows=run.results["adaptive_windows"])
+    decodings[FIXED] = replace(untuned, windows=fixed, gaps={})
+    decodings[ADAPTIVE] = replace(untuned, windows=run.results["adaptive_windows"], gaps={})
     return decodings
 
 

@@ -40,8 +40,8 @@ def evaluation_text(figures: Figures) -> str:
         notes.append(f"Predicted but not in the reference, so outside the averages: {listing}.")
     if (overlaps := figures["reference_overlaps"])["events"]:
         notes.append(
-            f"The reference has {overlaps['events']:,} same-class overlap(s) in {overlaps['clips']:,} clip(s): "
-            "kept as given for F1, merged for PSDS."
+            f"Same-class overlaps in the reference: {overlaps['events']:,} in {overlaps['clips']:,} clip(s),"
+            " kept as given for F1, merged for PSDS."
         )
     if figures["psds1"] is None and figures["event_f1"] is not None:
         notes.append("PSDS needs --operating_points and --durations.")
@@ -103,8 +103,11 @@ def tuning_text(results: Mapping[str, Any]) -> str:
     )
     if settings == results["untuned_decoding"]:
         return f"{verdict}\nTuning does not help here, so the model keeps its untuned decoding.\n"
-    keys = ("windows", "thresholds", "clip_thresholds")
-    by_class = [[label, *(f"{settings[key][label]:.2f}" for key in keys)] for label in settings["windows"]]
+    columns = [settings[key] for key in ("gaps", "windows", "thresholds", "clip_thresholds")]
+    by_class = [
+        [label, *(f"{values[label]:.2f}" if label in values else None for values in columns)]
+        for label in settings["windows"]
+    ]
     rows = [(detector, results["detectors"][detector]), (f"{detector}, tuned", results)]
-    header = ["Class", "Window (s)", "Threshold", "Clip threshold"]
+    header = ["Class", "Gap (s)", "Window (s)", "Threshold", "Clip threshold"]
     return as_text([Table("Tuned decoding", header, by_class), _results_table(rows, [verdict])])

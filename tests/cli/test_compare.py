@@ -13,7 +13,7 @@ from glmt_lobes.evaluation.reference import Reference
 from glmt_lobes.evaluation.tuning import tune_run
 from glmt_lobes.reporting.comparison import compare
 from glmt_lobes.reporting.published import published_figures
-from glmt_lobes.reporting.tables import as_text
+from glmt_lobes.reporting.tables import as_csv, as_text
 from tests.evaluation.runs import make_clips, make_run, make_scores
 
 WEAK, STRONG = {"height": 0.5, "noise": 0.2}, {"height": 0.7, "noise": 0.2}
@@ -31,9 +31,22 @@ def runs(tmp_path_factory):
     return folder
 
 
+def by_row(out, metric):
+    """The CSV's figures for eval, by table, model and decoding."""
+    return {
+        (
+            row["table"].split()[0].rstrip(":") + " difference" * bool(row["low"]),
+            row["model"],
+            row["decoding"],
+        ): row
+        for row in csv.DictReader(io.StringIO(out))
+        if (row["set"], row["metric"]) == ("eval", metric)
+    }
+
+
 @pytest.fixture
 def figures(capsys):
-    """Event F1 on eval (or another metric) by table, model and decoding; or the message of a failure."""
+    """The command's figures `by_row`, or the message of a failure."""
 
     def run(*arguments, metric="event_f1"):
         status = cli.main(["compare", *map(str, arguments), "--format", "csv"])
@@ -41,15 +54,7 @@ def figures(capsys):
         if status:
             assert out == "" and err.count("\n") == 1
             return err
-        return {
-            (
-                row["table"].split()[0].rstrip(":") + " difference" * bool(row["low"]),
-                row["model"],
-                row["decoding"],
-            ): row
-            for row in csv.DictReader(io.StringIO(out))
-            if (row["set"], row["metric"]) == ("eval", metric)
-        }
+        return by_row(out, metric)
 
     return run
 
@@ -64,9 +69,15 @@ def value(row, column="value"):
     return pytest.approx(float(row[column]), abs=1e-6)
 
 
+@pytest.fixture(scope="module")
+def all_runs_csv(runs):
+    [comparison] = compare([runs, runs / "seed1/mt"])
+    return as_csv(comparison.tables())
+
+
 @pytest.mark.parametrize("metric", ["event_f1", "segment_f1", "psds1"])
-def test_seeds_are_grouped_and_agree_with_the_official_scorers(runs, figures, metric):
-    found = figures(runs, runs / "seed1/mt", metric=metric)
+def test_seeds_are_grouped_and_agree_with_the_official_scorers(runs, all_runs_csv, metric):
+    found = by_row(all_runs_csv, metric)
     ours, baseline = stored(runs, "mt", metric), stored(runs, "baseline", metric)
     row = found["Models", "GL-MT", "untuned"]
     assert (fmean(ours), stdev(ours), "2") == (value(row), value(row, "deviation"), row["seeds"])

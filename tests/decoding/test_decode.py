@@ -14,6 +14,7 @@ from glmt_lobes.decoding.settings import build_settings
 GRID = FrameGrid(100, 1000)
 LABELS = ("a", "b")
 seeds = st.integers(0, 2**32)
+gaps = st.sampled_from([None, None, 0, 0.2, 0.5, 1.2])
 gates = st.sampled_from(["hard", "soft", "none"])
 
 
@@ -71,18 +72,47 @@ def test_a_set_decodes_as_its_clips_do_alone(seed, lengths, gate):
     assert together == [decode(clip, settings) for clip in clips]
 
 
-@given(seeds, gates, st.integers(0, 49), st.booleans())
-def test_an_operating_point_is_the_decoder_with_both_thresholds_at_its_value(seed, gate, point, local_gate):
-    scores, settings = random_scores(seed, 50, local_gate), settings_for(LABELS, gate=gate, window=0.3)
+@given(seeds, st.integers(1, 60), st.integers(1, 12), st.integers(1, 12), gates, st.booleans())
+def test_bridging_fills_short_gaps_and_then_drops_short_events(seed, length, gap, shortest, gate, local_gate):
+    scores = random_scores(seed, length, local_gate)
+    raw = decode(scores, settings_for(LABELS, gate=gate))
+    expected = []
+    for label in LABELS:
+        spans = []
+        for first, stop in ((round(e.onset * 10), round(e.offset * 10)) for e in raw if e.label == label):
+            if spans and first - spans[-1][1] < gap:
+                spans[-1][1] = stop
+            else:
+                spans.append([first, stop])
+        if spans and 2 * spans[0][0] < gap:
+            spans[0][0] = 0
+        if spans and 2 * (length - spans[-1][1]) < gap:
+            spans[-1][1] = length
+        for first, stop in spans:
+            ends_touched = (first == 0) + (stop == length)
+            if ends_touched == 2 or (stop - first) * (1 + ends_touched) >= shortest:
+                expected.append(Event(label, first / 10, stop / 10))
+    bridged = decode(scores, settings_for(LABELS, gate=gate, gap=gap / 10, window=shortest / 10))
+    assert bridged == sorted(expected, key=lambda event: event.onset)
+
+
+@given(seeds, gates, st.integers(0, 49), st.booleans(), gaps)
+def test_an_operating_point_is_the_decoder_with_both_thresholds_at_its_value(
+    seed, gate, point, local_gate, gap
+):
+    scores, settings = (
+        random_scores(seed, 50, local_gate),
+        settings_for(LABELS, gate=gate, window=0.3, gap=gap),
+    )
     sweep = ScoreSet([scores]).sweep(settings)
     both = dict.fromkeys(LABELS, float(SWEEP_THRESHOLDS[point]))
     expected = decode(scores, replace(settings, thresholds=both, clip_thresholds=both))
     assert sweep[sweep.point == point].to_events(1, LABELS) == [expected]
 
 
-@given(seeds, st.integers(1, 12), gates)
-def test_nothing_beyond_the_context_changes_a_frame(seed, size, gate):
-    settings = settings_for(LABELS, gate=gate, window=size / 10)
+@given(seeds, st.integers(1, 12), gates, gaps)
+def test_nothing_beyond_the_context_changes_a_frame(seed, size, gate, gap):
+    settings = settings_for(LABELS, gate=gate, window=size / 10, gap=gap)
     context = context_frames(settings, GRID)
     scores = random_scores(seed, 2 * context + 200, local_gate=True)
     whole = ScoreSet([scores]).levels(settings)[0]
@@ -114,8 +144,9 @@ def test_confidence_is_the_highest_smoothed_score():
     assert event.confidence == 0.75
 
 
-def test_a_window_may_be_longer_than_the_clip():
-    assert decode(one_class([1, 0, 1]), settings_for(window=30)) == [Event("a", 0, 0.3)]
+@pytest.mark.parametrize("gap", [None, 1])
+def test_a_window_may_be_longer_than_the_clip(gap):
+    assert decode(one_class([1, 0, 1]), settings_for(window=30, gap=gap)) == [Event("a", 0, 0.3)]
 
 
 @pytest.mark.parametrize("gate", ["hard", "soft", "none"])

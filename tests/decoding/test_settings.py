@@ -57,6 +57,7 @@ def test_clip_thresholds_by_class():
         ({"threshold": float("nan")}, "threshold of Dog"),
         ({"window": "adaptiv"}, "window in seconds of Dog"),
         ({"window": -1}, "window in seconds of Dog"),
+        ({"gap": "short"}, "gap in seconds of Dog"),
         ({"median_passes": 3}, "median_passes must be one of 1, 2"),
         ({"median_passes": 2.0}, "median_passes must be one of 1, 2"),
         ({"clip_thresholds": [0.5]}, "must map classes"),

@@ -27,9 +27,8 @@ class StockScorer(PSDSEval):
 
     @staticmethod
     def _auc(x, y, max_x=None, decreasing_y=False):
-        return sum(
-            (min(end, max_x) - min(at, max_x)) * height for at, end, height in zip(x, [*x[1:], max_x], y)
-        )  # noqa: B905
+        steps = zip(x, [*x[1:], max_x], y, strict=True)
+        return sum((min(end, max_x) - min(start, max_x)) * height for start, end, height in steps)
 
 
 def frame(clips):

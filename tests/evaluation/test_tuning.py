@@ -7,13 +7,15 @@ import pytest
 
 from glmt_lobes import cli
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.types import Event
 from glmt_lobes.data.labels import read_labels
-from glmt_lobes.decoding.decode import decode
+from glmt_lobes.decoding.decode import ScoreSet, decode
 from glmt_lobes.decoding.settings import build_settings
 from glmt_lobes.decoding.store import read_decoding
+from glmt_lobes.evaluation.grid import AXES, Grid
 from glmt_lobes.evaluation.run_folder import Run
 from glmt_lobes.evaluation.search import assign_folds, fit_decoding
-from glmt_lobes.evaluation.selection import selection_score
+from glmt_lobes.evaluation.selection import quick_counts, selection_score
 from glmt_lobes.evaluation.tuning import tune_run
 from tests.evaluation.runs import LABELS, make_clips, make_run, make_scores
 
@@ -48,6 +50,25 @@ def test_the_evaluation_set_has_no_say(tmp_path):
         }
         make_run(tmp_path / name, {"GL-ps": scores}, test_sets=sets)
     assert tune_run(tmp_path / "a")["decoding"] == tune_run(tmp_path / "b")["decoding"]
+
+
+@pytest.mark.parametrize("gate", ["hard", "soft", "none"])
+def test_the_grid_counts_what_its_settings_decode_to(gate):
+    random = np.random.default_rng(0)
+    scores = [replace(item, clip=random.random(3, np.float32)) for item in make_scores(CLIPS, noise=0.3)]
+    grid = Grid(CLIPS, scores, replace(UNTUNED, gate=gate), np.zeros(len(CLIPS), int))
+    for _ in range(10):
+        cells = tuple(random.integers(len(values), size=3) for values in AXES.values())
+        counts = quick_counts(CLIPS, ScoreSet(scores), grid.settings(cells))
+        assert np.array_equal(grid.counts(cells, 0), [counts.hits.sum(axis=0), counts.predicted.sum(axis=0)])
+
+
+def test_merit_is_f1_plus_the_area_under_the_psd_roc():
+    clips = [replace(CLIPS[0], duration=360.0, tags={"Cat"}, events=(Event("Cat", 1, 3),))]
+    [scores] = make_scores([replace(clips[0], events=(Event("Cat", 1, 3), Event("Cat", 8, 9)))], noise=0)
+    merit = Grid(clips, [scores], UNTUNED, np.zeros(1, int)).merit(np.ones(1, bool))[0, 0, :, 5, 5]
+    # One false positive in six minutes costs a tenth of the area, until the window drops it.
+    assert merit[[0, 5]] == pytest.approx([2 / 3 + 0.9, 2])
 
 
 def test_settings_that_cannot_be_bettered_stay():
