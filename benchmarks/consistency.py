@@ -19,7 +19,7 @@ from glmt_lobes.core.types import Event
 from glmt_lobes.data.audio import read_audio
 from glmt_lobes.data.labels import read_labels
 from glmt_lobes.decoding.table import EventTable
-from glmt_lobes.evaluation.counts import event_counts
+from glmt_lobes.evaluation.counts import Counts, event_counts
 from glmt_lobes.inference.clip_scorer import command_scorer
 from glmt_lobes.inference.events import by_onset, decode_pieces
 from glmt_lobes.inference.model_folder import load_model
@@ -43,17 +43,17 @@ class Trial:
         pieces = (scorer or self.scorer).pieces([samples], "a clip")
         return by_onset(decode_pieces(pieces, self.saved.decoding), self.saved.labels)
 
-    def f1(self, truth: Clips, found: Clips) -> float:
+    def counts(self, truth: Clips, found: Clips) -> Counts:
         tables = [EventTable.from_events(clips, self.saved.labels) for clips in (truth, found)]
-        return float(event_counts(*tables, (len(truth), len(self.saved.labels))).macro_f1())
+        return event_counts(*tables, (len(truth), len(self.saved.labels)))
 
     def row(self, name: str, truth: Clips, found: Clips, alone: Clips | None = None) -> str:
-        f1, kept = self.f1(truth, found), ""
+        f1, near, same = self.counts(truth, found).macro_f1(), "", ""
         if alone is not None:
-            same = sum(len(set(ours) & set(theirs)) for ours, theirs in zip(found, alone, strict=True))
-            kept = f"{same} of {sum(map(len, alone))}"
-        share = f1 / self.f1(self.truth, self.alone)
-        return f"| {name} | {100 * f1:.1f} | {share:.1%} | {sum(map(len, found))} | {kept} |"
+            near = str(self.counts(alone, found).hits.sum())
+            same = str(sum(len(set(ours) & set(theirs)) for ours, theirs in zip(found, alone, strict=True)))
+        share = f1 / self.counts(self.truth, self.alone).macro_f1()
+        return f"| {name} | {100 * f1:.1f} | {share:.0%} | {sum(map(len, found))} | {near} | {same} |"
 
     def joined(self) -> Iterator[str]:
         random = np.random.default_rng(0)
@@ -112,7 +112,7 @@ def main() -> None:
     options = parser.parse_args()
     keep_freed_memory()
     trial = Trial(options.model, options.audio, options.reference)
-    print("| Clips | Event F1 | F1 kept | Events | Unchanged to the millisecond |\n|---|---|---|---|---|")
+    print("| Clips | Event F1 | F1 kept | Events | Within collars | Identical |\n|---|---|---|---|---|---|")
     print(trial.row("each alone", trial.truth, trial.alone))
     for check in options.checks:
         for row in getattr(trial, check)():

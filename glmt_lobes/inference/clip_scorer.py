@@ -39,12 +39,11 @@ def window_scorer(
     def score_clip(samples: np.ndarray) -> Scores:
         count = len(samples)
         size = next((size for size in sizes if size >= count), count)
-        waveforms = torch.from_numpy(np.pad(samples, (0, size - count)))[None].to(
-            next(detector.parameters()).device
-        )
+        device = next(detector.parameters()).device
+        waveforms = torch.from_numpy(np.pad(samples, (0, size - count)))[None].to(device)
         lengths = None if size == count else torch.tensor([count / size], dtype=torch.float64)
         # A caller's autocast must not change the events.
-        with torch.autocast(waveforms.device.type, enabled=False), precision or nullcontext():
+        with torch.autocast(device.type, enabled=False), precision or nullcontext():
             frames, clip = detector(waveforms, lengths)
         frames = frames[:, : detector.frame_count(count)]
         if not (frames.isfinite().all() and clip.isfinite().all()):

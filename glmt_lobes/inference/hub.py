@@ -9,7 +9,7 @@ from speechbrain.utils.fetching import FetchConfig
 from glmt_lobes.core.errors import GlmtError
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_DATA_FILES = ["*.json", "*.yaml", "*.safetensors"]
+_DATA_FILES = ["*.json", "*.yaml", "*.safetensors", "README.md"]
 
 
 def locate_model(

@@ -15,7 +15,7 @@ _SLICE_SECONDS = 0.064
 _BANDS = 20
 #: A change is sudden if it is complete within this many slices.
 _SUDDEN_SLICES = 4
-#: The least change, as a mean over the bands. Chosen on validation clips; 2 to 6 dB do about as well.
+#: The least change, as a mean over the bands. Chosen on validation clips; 2 to 6 dB do about equally well.
 _LEAST_CHANGE_DB = 5.0
 
 

@@ -1,3 +1,5 @@
+import shutil
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -118,6 +120,15 @@ def test_silence_gives_no_events_whatever_the_model_would_guess(tmp_path, front_
 def test_wrong_waveforms_are_refused(detector, wavs, wav_lens, message):
     with pytest.raises(GlmtError, match=message):
         detector.detect_batch(wavs, wav_lens)
+
+
+def test_a_hub_id_loads_from_the_hubs_cache_without_a_network(tmp_path):
+    repository = tmp_path / "models--owner--toy"
+    shutil.copytree(TOY_MODEL, repository / "snapshots" / ("a" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("a" * 40)
+    config = FetchConfig(allow_network=False, huggingface_cache_dir=str(tmp_path))
+    assert "Beep" in SoundEventDetector.from_hparams("owner/toy", fetch_config=config).labels
 
 
 @pytest.fixture

@@ -23,15 +23,16 @@ GRID, LABELS = FrameGrid(255, 16000), ("B", "A")
     cuts=st.lists(st.integers(1, 299), max_size=12, unique=True),
     gate=st.sampled_from(["hard", "soft", "none"]),
     windows=st.tuples(st.floats(0, 1), st.floats(0, 1)),
+    gaps=st.dictionaries(st.sampled_from(LABELS), st.floats(0.01, 0.5)),
     passes=st.sampled_from([1, 2]),
     last_samples=st.sampled_from([0, 1, 254]),
 )
-def test_pieces_decode_as_the_whole_does(seed, cuts, gate, windows, passes, last_samples):
+def test_pieces_decode_as_the_whole_does(seed, cuts, gate, windows, gaps, passes, last_samples):
     random = np.random.default_rng(seed)
     slow = np.repeat(random.random((2, 30, 2)), 10, axis=1)
     frames, clip = (0.7 * slow + 0.3 * random.random(slow.shape)).astype(np.float32)
     decoding = build_settings({"gate": gate, "median_passes": passes, "threshold": 0.4}, LABELS, [])
-    decoding = replace(decoding, windows=dict(zip(LABELS, windows, strict=True)))
+    decoding = replace(decoding, windows=dict(zip(LABELS, windows, strict=True)), gaps=gaps)
     whole = ClipScores(frames, clip, LABELS, GRID, GRID.seconds(299) + last_samples / 16000)
     borders = [0, *sorted(cuts), 300]
     pieces = [replace(whole, frames=frames[a:b], clip=clip[a:b]) for a, b in pairwise(borders)]
