@@ -8,7 +8,6 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-import glmt_lobes
 from glmt_lobes.cli import Parser
 
 _ONLY_WITH = {
@@ -23,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     add("--reference", type=Path, required=True, metavar="FILE", help="the true events, or tags")
     system = parser.add_mutually_exclusive_group(required=True)
     system.add_argument("--predictions", type=Path, metavar="FILE", help="a system's events, or tags")
-    system.add_argument("--model", help="a model folder")
+    system.add_argument("--model", type=Path, metavar="DIR", help="a model folder, or the run that holds one")
     add("--durations", type=Path, metavar="FILE", help="filename and duration of each clip that has audio")
     add(
         "--operating_points",
@@ -37,7 +36,7 @@ def main(arguments: Sequence[str]) -> None:
         help="leave out predictions for clips that the reference lacks",
     )
     add("--audio", type=Path, metavar="DIR", help="the reference's clips, for the model")
-    add("--device", help="where the model runs, such as cuda (default: cpu)")
+    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--trust_code", action="store_true", help="let the model's YAML run any code")
     add("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
@@ -61,8 +60,13 @@ def main(arguments: Sequence[str]) -> None:
             options.skip_unlisted,
         )
     else:
-        detector = glmt_lobes.SoundEventDetector.from_hparams(
-            options.model, trust_code=options.trust_code, run_opts={"device": options.device or "cpu"}
+        # Only this form needs torch.
+        from glmt_lobes.inference.detector import SoundEventDetector
+        from glmt_lobes.recipe.hardware import choose_device
+
+        device = choose_device(options.device or "auto")
+        detector = SoundEventDetector.from_hparams(
+            options.model, trust_code=options.trust_code, run_opts={"device": device}
         )
         figures = evaluate_model(options.reference, options.audio, detector.score_file, detector.decoding)
     print(json.dumps(figures, indent=2) if options.json else evaluation_text(figures).rstrip())

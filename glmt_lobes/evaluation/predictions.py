@@ -1,6 +1,7 @@
 """Any system's files, lined up with a reference. Whatever is mended or left out is said in a note."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -50,7 +51,7 @@ def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> L
     """Read `running water` as `Running_water`, if just one of `labels` is spelled like it."""
 
     def plain(label: str) -> str:
-        return re.sub(r"[\s_-]+", " ", label).casefold()
+        return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label)).casefold()
 
     used = frozenset().union(*table.tags.values())
     spelling = {label: label for label in used}

@@ -18,6 +18,7 @@ _NAMES = ("Model", "Decoding", "Seeds")
 _UNITS = "F1 is in percent; ± is the standard deviation over seeds."
 _MODELS_NOTE = "Each run's detector is chosen on validation, and tuned decoding is fitted there."
 _FIXED_NOTE = "The window is 33 of the paper's frames (0.53 s); the baseline keeps its own."
+_PSDS_2020_NOTE = "CT also counts cross-triggers, and ST the spread between classes."
 _PUBLISHED_NOTE = "Published rows are from Yen et al. (DCASE 2020), and were not measured here."
 
 
@@ -36,7 +37,7 @@ class Comparison:
             ("Models", (UNTUNED, TUNED), metrics, [_MODELS_NOTE, *self.contest.notes]),
             ("Fixed window, as in the paper's Table 2", (FIXED,), metrics, [_FIXED_NOTE]),
             ("Adaptive windows, as in the paper's Table 3", (ADAPTIVE,), metrics, []),
-            ("PSDS of DCASE 2020", (UNTUNED, TUNED), _PSDS_2020, []),
+            ("PSDS of DCASE 2020", (UNTUNED, TUNED), _PSDS_2020, [_PSDS_2020_NOTE]),
         ]
         tables = []
         for title, decodings, shown, notes in parts:

@@ -13,8 +13,8 @@ METRIC_NAMES = {
     "psds1": "PSDS1",
     "psds2": "PSDS2",
     "psds_2020": "PSDS 2020",
-    "psds_2020_cross_trigger": "PSDS 2020 cross-trigger",
-    "psds_2020_macro": "PSDS 2020 macro",
+    "psds_2020_cross_trigger": "PSDS 2020 CT",
+    "psds_2020_macro": "PSDS 2020 ST",
 }
 SELECTION_NOTE = "* Validation was used for selection, so its figures are optimistic."
 

@@ -87,6 +87,7 @@ def test_names_and_classes_are_matched_where_that_is_unambiguous(evaluate):
     figures = evaluate(TWO_CLASSES, rows, durations=["x/a.wav", "x/b.wav"], points=[rows])
     assert (figures["event_f1"], figures["psds1"]) == (1, 1)
     assert figures["notes"] == ["The class 'dog' is read as 'Dog'."]
+    assert evaluate(["a.wav 1 3 Caf\u00e9"], ["a.wav 1 3 Cafe\u0301"])["event_f1"] == 1
     assert "could mean" in evaluate(["x/a.wav 1 3 Dog", "y/a.wav 1 3 Dog"], ["a.wav 1 3 Dog"])
 
 
