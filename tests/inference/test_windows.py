@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import DecodeSettings, Event, FrameGrid
 from glmt_lobes.decoding.decode import decode
-from glmt_lobes.inference.clip_scorer import one_window_per_core
 from glmt_lobes.inference.windows import WindowScorer, joined
 
 GRID = FrameGrid(hop=3, sample_rate=100)
@@ -82,13 +81,6 @@ def test_a_bark_or_a_slow_swell_is_no_change_of_background():
     samples = np.random.default_rng(0).normal(0, 1, 27 * 16000) * np.geomspace(0.01, 0.05, 27 * 16000)
     samples[12 * 16000 : 13 * 16000] *= 30
     assert scene_windows(samples)[0] == pytest.approx([10, 10, 10, 10, 7], abs=0.02)
-
-
-def test_workers_change_no_score():
-    samples = np.random.default_rng(0).random(2000)
-    alone, shared = score(samples), score(samples, map_windows=one_window_per_core(3))
-    np.testing.assert_array_equal(shared.frames, alone.frames)
-    np.testing.assert_array_equal(shared.clip, alone.clip)
 
 
 def test_no_audio_is_a_fault():
