@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,14 @@ def toy_corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("toy")
     make_toy_corpus(folder, scale=0.15)
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems():
+    """Hypothesis reads every module's `__file__`, at which SpeechBrain's aliases import absent packages."""
+    for name, module in list(sys.modules.items()):
+        if type(module).__name__ == "DeprecatedModuleRedirect":
+            del sys.modules[name]
+
+
+pytest_runtest_setup = pytest_collection_modifyitems

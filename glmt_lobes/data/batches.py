@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from speechbrain.dataio.dataset import DynamicItemDataset
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn import functional
 
 from glmt_lobes.core.types import Clip, FrameGrid
 from glmt_lobes.data.feature_cache import FeatureCache
 
 #: Padding is masked everywhere; as silence, it also adds nothing when two clips are mixed.
 PADDING_DB = -100.0
+#: PyTorch keeps a kernel of many megabytes for each length that it sees, so padded batches have few.
+_LENGTH_STEP = 32
 
 
 @dataclass
@@ -94,7 +96,9 @@ def _padded(sequences: list[Tensor], value: float = 0.0) -> tuple[Tensor, Tensor
     counts = torch.tensor([len(sequence) for sequence in sequences])
     if counts.min() == counts.max():
         return torch.stack(sequences), None
-    return pad_sequence(sequences, batch_first=True, padding_value=value), counts / counts.max()
+    frames = -(-int(counts.max()) // _LENGTH_STEP) * _LENGTH_STEP
+    padded = [functional.pad(steps, (0, 0, 0, frames - len(steps)), value=value) for steps in sequences]
+    return torch.stack(padded), counts / frames
 
 
 def collate(examples: list[dict[str, Any]]) -> Batch:

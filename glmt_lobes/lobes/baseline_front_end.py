@@ -65,7 +65,7 @@ class BaselineFrontEnd(nn.Module):
         self.output_size = filters[-1] * bands_left(n_mels, band_pooling)
         shapes = zip([1, *filters[:-1]], filters, time_pooling, band_pooling, strict=True)
         self.blocks = nn.ModuleList(_Block(*shape, dropout, momentum) for shape in shapes)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         maps = as_maps(zero_padding(features[:, None], lengths)[:, 0])

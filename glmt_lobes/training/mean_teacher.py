@@ -53,7 +53,9 @@ class MeanTeacher(Stage):
                 noise = torch.randn_like(student.sequence) * settings.teacher_feature_noise
                 teacher = self.networks.teacher.score(student.sequence + noise, student.lengths)
             else:
-                noisy = add_mel_noise(batch.features, batch.lengths, settings.teacher_snr_db)
+                # Its own distortion, not none: its BatchNorm statistics must suit the student's weights.
+                distorted = settings.augmenter.distort(batch.features)
+                noisy = add_mel_noise(distorted, batch.lengths, settings.teacher_snr_db)
                 teacher = self.networks.teacher(normalize(noisy, batch.synthetic), batch.lengths)
         return Predictions(student, teacher), batch
 

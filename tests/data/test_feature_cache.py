@@ -56,4 +56,4 @@ def test_a_batch_tells_unknown_labels_from_silence(tmp_path, clip):
     assert batch.has_frames.tolist() == [True, True, False, False]
     assert batch.tags.tolist() == [[0, 1], [0, 0], [1, 0], [0, 0]]
     assert batch.frames.nonzero().tolist() == [[0, 2, 1], [0, 3, 1], [0, 6, 1]]
-    assert batch.lengths.tolist() == pytest.approx([1, 5 / 9, 1, 1])
+    assert (batch.lengths * batch.features.shape[1]).tolist() == [9, 5, 9, 9]
