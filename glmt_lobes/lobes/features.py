@@ -1,6 +1,7 @@
 """From waveforms to normalised log-mel features."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import torch
 import torchaudio
@@ -68,7 +69,8 @@ class LogMel(nn.Module):
     def _whole(self, waveforms: Tensor) -> Tensor:
         samples = waveforms.shape[1]
         # Reflection needs more than half a window.
-        waveforms = functional.pad(waveforms, (0, torch.sym_max(self.n_fft // 2 + 1 - samples, 0)))
+        missing = cast(int, torch.sym_max(self.n_fft // 2 + 1 - samples, 0))
+        waveforms = functional.pad(waveforms, (0, missing))
         with without_autocast(waveforms):
             spectrum = torch.stft(
                 waveforms.to(self.window.dtype),

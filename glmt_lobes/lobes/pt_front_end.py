@@ -55,7 +55,7 @@ class PTFrontEnd(nn.Module):
         shapes = zip([1, *filters[:-1]], filters, time_pooling, band_pooling, strict=True)
         self.blocks = nn.ModuleList(_Block(*shape, dropout, momentum) for shape in shapes)
         self.projection = nn.Conv2d(filters[-1], projection, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         maps = as_maps(masked_batch_norm(self.input_norm, features[:, None], lengths)[:, 0])

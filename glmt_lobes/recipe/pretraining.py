@@ -91,7 +91,7 @@ def _load(
             f"{folder} was trained on other classes ({different});"
             " --pretrained_front_end takes its front end alone"
         )
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for name in lobes:
         theirs, ours = getattr(saved.detector.network, name), getattr(network, name)
         if theirs is None or _shape(theirs) != _shape(ours):

@@ -29,7 +29,7 @@ _TEXT = ("data_folder", "output_folder", "cache_folder", "pretrained_ps", "pretr
 _DERIVED = ("stage", "n_classes")
 
 
-def _one_line(error: Exception) -> str:
+def _one_line(error: BaseException) -> str:
     return " ".join(str(error).split())
 
 
@@ -183,7 +183,7 @@ def _without_comments(node: Any) -> Any:
     """Also without anchors, so that equal values are written out in each place."""
     if not isinstance(node, dict | list):
         return node
-    plain = type(node)()
+    plain: Any = type(node)()
     if isinstance(node, dict):
         plain.update((key, _without_comments(child)) for key, child in node.items())
     else:

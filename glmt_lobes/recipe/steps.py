@@ -68,10 +68,11 @@ def train(settings: Settings) -> Path:
     hparams = settings.build(len(corpus.labels)) | {"output_folder": str(folder)}
     source = pretraining.load_starting_weights(hparams, corpus.labels)
     record = run_record.new_record(settings.flat(), corpus.fingerprint, source.digest if source else None)
-    if source and hparams.get("pretrained_ps"):
-        record["step_1_settings"] = source.settings
     with run_record.exclusive(folder) if if_main_process() else nullcontext():
         earlier = run_record.earlier_run(folder, record)
+        if source and hparams.get("pretrained_ps"):
+            # As they were when this run took its weights: step 1 may have had more epochs since.
+            record["step_1_settings"] = (earlier or {}).get("step_1_settings", source.settings)
         ddp_barrier()
         if earlier and _is_finished(folder, earlier, hparams["number_of_epochs"]):
             logger.info("%s is already finished", folder)
@@ -120,7 +121,7 @@ class _Run:
             split: self.inputs.clip_set(clips).scores(detectors)
             for split, clips in self.corpus.test_sets.items()
         }
-        if "pt" in stage.networks:
+        if "pt" in stage.networks and self.corpus.unlabelled:
             tags = self._pt_tags(stage, self.corpus.unlabelled)
             if if_main_process():
                 pretraining.write_tags(self.folder, self.corpus.unlabelled, tags)
@@ -133,7 +134,7 @@ class _Run:
         corpus, selection = split_for_selection(self.corpus, hparams.get("held_out_strong_share", 0))
         hparams["normalizer"].fit((inputs.features.read(clip), clip.synthetic) for clip in corpus.training)
         guide = None
-        if self.source and hparams.get("guide_weight"):
+        if self.source and hparams.get("guide_weight") and corpus.unlabelled:
             guide = pretraining.read_tags(self.source.folder, corpus.training)
         runtime = Runtime(
             device=inputs.device,

@@ -53,7 +53,7 @@ class Stage(speechbrain.Brain):
         options = {"device": runtime.device, "precision": runtime.precision}
         super().__init__(hparams["modules"], hparams["opt_class"], hparams, options, checkpointer)
         #: The modules themselves: DDP wraps those in `self.modules`.
-        self.networks = nn.ModuleDict(dict(self.modules))
+        self.networks: Any = nn.ModuleDict(dict(self.modules))
         checkpointer.add_recoverables({"networks": self.networks, "epoch": hparams["epoch_counter"]})
         self.stop_requested = False
 
@@ -77,6 +77,9 @@ class Stage(speechbrain.Brain):
         self.init_optimizers()
         if self.checkpointer.recover_newest():
             logger.info("Continuing from the checkpoint after step %d", self.optimizer_step)
+        limit = self.hparams.epoch_counter.limit
+        if self.epochs_done > limit:
+            raise GlmtError(f"this run has already had more than number_of_epochs, {limit}")
         self.progress.loss_sum = self.progress.loss_sum.to(self.device)
 
     def _wrap_distributed(self) -> None:
