@@ -42,11 +42,9 @@ compute_features: !new:glmt_lobes.LogMel
   n_mels: !ref <n_mels>
 
 augmenter: !new:glmt_lobes.Augmenter
-  mixup: 0.0
   time_shift: false
   band_gain_db: 0.0
   band_shift: 0.0
-  band_mask: 0.0
 # ---- End of the common block ----
 
 held_out_strong_share: 0.0   # Above 0, these strong clips choose the epoch, in place of validation

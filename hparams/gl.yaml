@@ -42,11 +42,9 @@ compute_features: !new:glmt_lobes.LogMel
   n_mels: !ref <n_mels>
 
 augmenter: !new:glmt_lobes.Augmenter
-  mixup: 0.0
   time_shift: false
   band_gain_db: 0.0
   band_shift: 0.0
-  band_mask: 0.0
 # ---- End of the common block ----
 
 number_of_epochs: 100
@@ -63,12 +61,14 @@ opt_class: !name:torch.optim.Adam
   fused: true
 
 pt_noise: 0.15               # Gaussian, on PT's input, in natural-log units
+keep_last_ps: false          # Keep PS's last epoch, not its best as a detector
 ps_teaches_pt: false         # Lin et al.'s return path, which the paper leaves out
 
 normalizer: !new:glmt_lobes.DomainNormalizer
   n_mels: !ref <n_mels>
   separate: true             # Real and synthetic clips each have their own statistics
 
+attention_temperature: null  # eATP's; null: the feature size
 bn_momentum: 0.1
 ps_size: 160
 ps_front_end: !new:glmt_lobes.PSFrontEnd
@@ -82,6 +82,7 @@ ps: !new:glmt_lobes.EventNetwork
   embedding_pooling: !new:glmt_lobes.EmbeddingAttentionPooling
     input_size: !ref <ps_size>
     n_classes: !ref <n_classes>
+    temperature: !ref <attention_temperature>
   event_scorers: !new:glmt_lobes.EventScorers
     input_size: !ref <ps_size>
     n_classes: !ref <n_classes>
@@ -101,6 +102,7 @@ pt: !new:glmt_lobes.EventNetwork
   embedding_pooling: !new:glmt_lobes.EmbeddingAttentionPooling
     input_size: !ref <pt_size>
     n_classes: !ref <n_classes>
+    temperature: !ref <attention_temperature>
   event_scorers: !new:glmt_lobes.EventScorers
     input_size: !ref <pt_size>
     n_classes: !ref <n_classes>

@@ -42,11 +42,9 @@ compute_features: !new:glmt_lobes.LogMel
   n_mels: !ref <n_mels>
 
 augmenter: !new:glmt_lobes.Augmenter
-  mixup: 0.0
   time_shift: false
   band_gain_db: 0.0
   band_shift: 0.0
-  band_mask: 0.0
 # ---- End of the common block ----
 
 pretrained_ps: false         # true: step 1's default folder; or a folder
@@ -78,6 +76,7 @@ normalizer: !new:glmt_lobes.DomainNormalizer
   n_mels: !ref <n_mels>
   separate: true             # Real and synthetic clips each have their own statistics
 
+attention_temperature: null  # eATP's; null: the feature size
 bn_momentum: 0.1
 ps_size: 160
 ps_front_end: !new:glmt_lobes.PSFrontEnd
@@ -94,6 +93,7 @@ student: !new:glmt_lobes.EventNetwork
   embedding_pooling: !new:glmt_lobes.EmbeddingAttentionPooling
     input_size: !ref <ps_size>
     n_classes: !ref <n_classes>
+    temperature: !ref <attention_temperature>
   event_scorers: !new:glmt_lobes.EventScorers
     input_size: !ref <ps_size>
     n_classes: !ref <n_classes>

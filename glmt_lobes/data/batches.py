@@ -12,8 +12,6 @@ from torch.nn import functional
 from glmt_lobes.core.types import Clip, FrameGrid
 from glmt_lobes.data.feature_cache import FeatureCache
 
-#: Padding is masked everywhere; as silence, it also adds nothing when two clips are mixed.
-PADDING_DB = -100.0
 #: PyTorch keeps a kernel of many megabytes for each length that it sees, so padded batches have few.
 _LENGTH_STEP = 32
 
@@ -92,19 +90,19 @@ def clip_dataset(
     return dataset
 
 
-def _padded(sequences: list[Tensor], value: float = 0.0) -> tuple[Tensor, Tensor | None]:
+def _padded(sequences: list[Tensor]) -> tuple[Tensor, Tensor | None]:
     counts = torch.tensor([len(sequence) for sequence in sequences])
     if counts.min() == counts.max():
         return torch.stack(sequences), None
     frames = -(-int(counts.max()) // _LENGTH_STEP) * _LENGTH_STEP
-    padded = [functional.pad(steps, (0, 0, 0, frames - len(steps)), value=value) for steps in sequences]
+    padded = [functional.pad(steps, (0, 0, 0, frames - len(steps))) for steps in sequences]
     return torch.stack(padded), counts / frames
 
 
 def collate(examples: list[dict[str, Any]]) -> Batch:
     columns = {key: [example[key] for example in examples] for key in examples[0]}
     batch = Batch(
-        *_padded(columns["features"], PADDING_DB),
+        *_padded(columns["features"]),
         synthetic=torch.tensor([clip.synthetic for clip in columns["clip"]]),
         tags=torch.stack(columns["tags"]),
         has_tags=torch.tensor([clip.tags is not None for clip in columns["clip"]]),

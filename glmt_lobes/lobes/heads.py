@@ -25,14 +25,16 @@ class EmbeddingAttentionPooling(nn.Module):
     """eATP: one attention-weighted embedding of the clip per class.
 
     Returns the embeddings `[batch, class, feature]` and the unscaled frame logits `[batch, time, class]`.
+    The softmax takes the logits divided by `temperature`, which in the paper is the feature size.
 
     >>> embeddings, logits = EmbeddingAttentionPooling()(torch.rand(2, 20, 160))
     >>> embeddings.shape, logits.shape
     (torch.Size([2, 10, 160]), torch.Size([2, 20, 10]))
     """
 
-    def __init__(self, input_size: int = 160, n_classes: int = 10) -> None:
+    def __init__(self, input_size: int = 160, n_classes: int = 10, temperature: float | None = None) -> None:
         super().__init__()
+        self.temperature = temperature or input_size
         self.weight = nn.Parameter(torch.zeros(n_classes, input_size))
         self.bias = nn.Parameter(torch.zeros(n_classes))
 
@@ -40,7 +42,7 @@ class EmbeddingAttentionPooling(nn.Module):
         with without_autocast(sequence):
             sequence = at_least_float32(sequence)
             logits = functional.linear(sequence, self.weight, self.bias)
-            attention = _softmax_over_time(logits / sequence.shape[2], lengths)
+            attention = _softmax_over_time(logits / self.temperature, lengths)
             return attention.transpose(1, 2) @ sequence, logits
 
 

@@ -14,6 +14,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["teacher_decay", "min_labelled_share", "bn_momentum"], _SHARE),
     **dict.fromkeys(["validation_share", "held_out_strong_share"], (0.0, 0.9)),
     **dict.fromkeys(["consistency_weight", "guide_weight", "pt_noise", "ckpt_interval_minutes"], (0.0, 1e9)),
+    "attention_temperature": (1e-3, 1e9),
     "seed": (0, 2**32 - 1),
     "lr": (1e-12, 1e12),
     "batch_size": (1, 4096),
@@ -22,7 +23,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "num_workers": (0, 256),
     "max_grad_norm": (-math.inf, math.inf),
 }
-_OPTIONAL = ("max_steps_per_epoch", "max_grad_norm", "num_workers")
+_OPTIONAL = ("max_steps_per_epoch", "max_grad_norm", "num_workers", "attention_temperature")
 
 
 def _is_number(value: Any, least: float, most: float) -> bool:

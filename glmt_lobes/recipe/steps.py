@@ -45,8 +45,6 @@ def check_settings(settings: Settings) -> dict[str, Any]:
     """Build the stage for a stand-in class and run its networks once, so that a mistake shows at once."""
     hparams = settings.build(n_classes=1)
     build_settings(hparams["decoding"], ["any class"], [])
-    if hparams.get("ps_teaches_pt") and hparams["augmenter"].mixup:
-        raise GlmtError("ps_teaches_pt cannot be used with mixup: PS then hears other sounds than PT")
     try:
         with torch.no_grad():
             features = hparams["compute_features"](torch.rand(2, hparams["sample_rate"]))

@@ -1,6 +1,5 @@
 """Step 1: PT and PS learn the tags, and PT teaches PS on the unlabelled clips."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import speechbrain
@@ -18,32 +17,35 @@ _RETURN_BASE, _RETURN_AFTER_EPOCH = 0.996, 5
 class Predictions(NamedTuple):
     pt: Tensor
     ps: Tensor
-    ps_batch: Batch  #: As augmented for PS, with PT's scores as its guide.
 
 
 class GuidedLearning(Stage):
     trained = ("pt", "ps")
 
+    def restore_best(self) -> None:
+        if self.hparams.keep_last_ps:
+            self.progress.best.pop("ps", None)
+        super().restore_best()
+
     def compute_forward(self, batch: Batch, stage: speechbrain.Stage) -> tuple[Predictions, Batch]:
         normalize, augmenter = self.networks.normalizer, self.hparams.augmenter
+        batch = augmenter.rearrange(batch)
         if batch.embeddings is None:
             noisy = add_log_noise(augmenter.distort(batch.features), self.hparams.pt_noise)
             pt = self.modules.pt(normalize(noisy, batch.synthetic), batch.lengths).clip
         else:
             pt = self.modules.pt(batch.embeddings, batch.embedding_lengths).clip
-        ps_batch = augmenter.rearrange(replace(batch, guide=pt.detach()))
-        features = normalize(augmenter.distort(ps_batch.features), batch.synthetic)
-        return Predictions(pt, self.modules.ps(features, batch.lengths).clip, ps_batch), batch
+        features = normalize(augmenter.distort(batch.features), batch.synthetic)
+        return Predictions(pt, self.modules.ps(features, batch.lengths).clip), batch
 
     def compute_objectives(
         self, predictions: Predictions, batch: Batch, stage: speechbrain.Stage
     ) -> list[losses.Term]:
-        pt, ps, ps_batch = predictions
-        assert ps_batch.guide is not None
+        pt, ps = predictions
         terms = [
             losses.whole_batch_clip_loss(pt, batch.tags, batch.has_tags),
-            losses.whole_batch_clip_loss(ps, ps_batch.tags, batch.has_tags),
-            losses.guided_loss(ps, ps_batch.guide, ~batch.has_tags),
+            losses.whole_batch_clip_loss(ps, batch.tags, batch.has_tags),
+            losses.guided_loss(ps, pt, ~batch.has_tags),
         ]
         if self.hparams.ps_teaches_pt:
             weight = 1 - _RETURN_BASE ** max(int(self.epochs_done) + 1 - _RETURN_AFTER_EPOCH, 0)

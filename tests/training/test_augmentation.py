@@ -1,0 +1,51 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from glmt_lobes import Augmenter
+from glmt_lobes.data.batches import Batch
+
+
+def batch_of(counts, frames=12):
+    """Each clip's features are its own frame targets, so any move must show in both."""
+    targets = (torch.rand(len(counts), frames, 3) < 0.3).float()
+    targets[torch.arange(frames) >= torch.tensor(counts)[:, None]] = 7
+    flags = torch.ones(len(counts), dtype=torch.bool)
+    return Batch(
+        targets.clone(), torch.tensor(counts) / frames, flags, targets.amax(1), flags, targets, flags
+    )
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=4), st.integers(0, 99))
+def test_a_time_shift_rotates_targets_with_the_sound_and_leaves_padding_last(counts, seed):
+    torch.manual_seed(seed)
+    batch = batch_of(counts)
+    shifted = Augmenter(time_shift=True).rearrange(batch)
+    assert torch.equal(shifted.features, shifted.frames)
+    for before, after, count in zip(batch.frames, shifted.frames, counts, strict=True):
+        assert any(torch.equal(after[:count], before[:count].roll(shift, 0)) for shift in range(count))
+        assert (after[count:] == 7).all()
+
+
+def test_band_gains_are_bounded_and_constant_in_time():
+    torch.manual_seed(0)
+    gains = Augmenter(band_gain_db=6.0).distort(torch.zeros(50, 4, 64))
+    assert torch.equal(gains[:, 0], gains[:, 3])
+    assert 5 < gains.abs().max() <= 6
+
+
+def test_band_shifts_go_both_ways_up_to_their_limit():
+    torch.manual_seed(0)
+    shifted = Augmenter(band_shift=0.1).distort(torch.arange(20.0).expand(200, 3, 20))
+    assert set((shifted[:, :, 10] - 10).flatten().tolist()) == {-2, -1, 0, 1, 2}
+
+
+def test_by_default_nothing_changes():
+    batch = batch_of([12])
+    assert Augmenter().rearrange(batch) is batch and Augmenter().distort(batch.features) is batch.features
+
+
+def test_a_share_above_one_is_refused():
+    with pytest.raises(ValueError, match="0 to 1"):
+        Augmenter(band_shift=3)
