@@ -12,6 +12,7 @@ Every top-level entry of the stage's YAML file is an option. The common ones:
 """
 
 import logging
+import os
 from collections.abc import Sequence
 
 from glmt_lobes.cli import Parser, run_command
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str], script_stages: Sequence[str] | None = None) -
     from glmt_lobes.recipe import chain
     from glmt_lobes.reporting.summary import summary_table
 
-    if not if_main_process():
+    if int(os.environ.get("RANK", 0)):  # SpeechBrain knows the rank only once the processes have met.
         logging.getLogger("glmt_lobes").setLevel(logging.ERROR)
     stages = chain.plan(target, arguments[1:])
     for settings in stages:

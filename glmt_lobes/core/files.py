@@ -41,5 +41,7 @@ def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError):
         raise GlmtError(f"{path} is damaged: it is not a JSON object with a format_version") from None
     if version > newest_format:
-        raise GlmtError(f"{path} has format {version}, and this glmt reads up to {newest_format}: upgrade glmt")
+        raise GlmtError(
+            f"{path} has format {version}, and this glmt reads up to {newest_format}: upgrade glmt"
+        )
     return content

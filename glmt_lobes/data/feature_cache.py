@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import replacing
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.audio import read_audio
@@ -69,7 +70,13 @@ class FeatureCache:
         extractor.cpu()
 
     def read(self, clip: Clip) -> Tensor:
-        return torch.from_numpy(np.load(self._path(clip))).float()
+        try:
+            return torch.from_numpy(np.load(self._path(clip))).float()
+        except (ValueError, EOFError):
+            self._path(clip).unlink(missing_ok=True)
+            raise GlmtError(
+                f"the cached features of {clip.name} were damaged; the same command makes them again"
+            ) from None
 
     def __getstate__(self) -> dict[str, Path]:
         """Loader processes only read."""

@@ -68,7 +68,8 @@ class StreamBatchSampler(Sampler[list[int]]):
         size = sum(stream.per_batch for stream in streams)
         if size < world_size:
             raise GlmtError(f"a batch of {size} clips cannot be shared among {world_size} processes")
-        self.streams, self.steps, self.seed = streams, steps, seed
+        self.streams = [stream for stream in streams if stream.per_batch]
+        self.steps, self.seed = steps, seed
         self.rank, self.world_size = rank, world_size
         self.set_epoch(1)
 

@@ -22,8 +22,11 @@ def run_bidirectional(rnn: nn.LSTM | nn.GRU, sequence: Tensor, lengths: Tensor |
         if lengths is None:
             return rnn(sequence)[0]
         frames = sequence.shape[1]
-        packed = pack_padded_sequence(sequence, frame_counts(lengths, frames), True, enforce_sorted=False)
-        return pad_packed_sequence(rnn(packed)[0], batch_first=True, total_length=frames)[0]
+        # Sorted here, as PyTorch's own sorting waits for the GPU twice.
+        counts, order = frame_counts(lengths, frames).sort(descending=True)
+        order, undo = (rows.to(sequence.device, non_blocking=True) for rows in (order, order.argsort()))
+        packed = pack_padded_sequence(sequence[order], counts, batch_first=True)
+        return pad_packed_sequence(rnn(packed)[0], batch_first=True, total_length=frames)[0][undo]
 
 
 def _layer_by_layer(rnn: nn.LSTM | nn.GRU, sequence: Tensor, lengths: Tensor | None) -> Tensor:

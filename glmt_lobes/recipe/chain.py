@@ -5,8 +5,9 @@ from pathlib import Path
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.recipe.command_line import read_settings, split_overrides
+from glmt_lobes.recipe.dry_run import check_settings
 from glmt_lobes.recipe.settings import HPARAMS, STAGES, Settings
-from glmt_lobes.recipe.steps import check_settings, output_folder, train
+from glmt_lobes.recipe.steps import output_folder, train
 
 
 def plan(target: str, arguments: Sequence[str]) -> list[Settings]:
@@ -26,7 +27,10 @@ def plan(target: str, arguments: Sequence[str]) -> list[Settings]:
             settings.set("output_folder", str(output_folder(settings) / settings.stage))
     if target == "all":
         gl, mt, baseline = stages
-        if "pretrained_ps" not in overrides or mt.tree["pretrained_ps"] is True:
+        if (
+            overrides.keys().isdisjoint({"pretrained_ps", "mt.pretrained_ps"})
+            or mt.tree["pretrained_ps"] is True
+        ):
             mt.set("pretrained_ps", str(output_folder(gl)))
         if "pretrained_front_end" in overrides:
             # It reaches step 2 through step 1, and the baseline's front end is of another kind.

@@ -10,6 +10,8 @@ from glmt_lobes.lobes.dispatch import has_bf16
 def choose_device(name: str) -> str:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda:") and get_local_rank() is not None:
+        raise GlmtError(f"under torchrun each process has its own GPU: write cuda, not {name}")
     if name == "cuda":
         name = f"cuda:{get_local_rank() or 0}"
     try:

@@ -1,6 +1,7 @@
 """From a run's settings to its corpus, caches and batches."""
 
 import logging
+import os
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -67,8 +68,10 @@ def make_sampler(hparams: Mapping[str, Any], corpus: Corpus) -> StreamBatchSampl
 
 
 def _ignore_interrupts(_worker: int) -> None:
-    """Ctrl-C reaches the loaders too, and the main process needs them until it has saved."""
+    """Ctrl-C and torchrun signal the whole process group, and the main process needs its loaders to save."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "setpgid"):
+        os.setpgid(0, 0)
 
 
 @dataclass(frozen=True)

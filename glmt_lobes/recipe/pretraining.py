@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import replacing
 from glmt_lobes.core.types import Clip
@@ -32,8 +33,21 @@ class Source:
     """The run whose weights this one starts from."""
 
     folder: Path
-    digest: str
-    settings: Mapping[str, Any]  #: Empty for a model folder without its run.
+    weights: str  #: A digest of what was taken.
+    record: Mapping[str, Any] | None  #: None for a model folder without its run.
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.record["settings"] if self.record else {}
+
+    @property
+    def digest(self) -> str:
+        """Stays the same when that run is given more epochs."""
+        return _digest(json.dumps(identity(self.record)).encode()) if self.record else self.weights
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def step_one_folder(hparams: Mapping[str, Any]) -> Path:
@@ -50,12 +64,19 @@ def step_one_folder(hparams: Mapping[str, Any]) -> Path:
     )
 
 
-def load_starting_weights(hparams: Mapping[str, Any], labels: Sequence[str]) -> Source | None:
+def load_starting_weights(hparams: Mapping[str, Any], corpus: Corpus) -> Source | None:
     network = hparams["modules"]["ps" if hparams["stage"] == "gl" else "student"]
     if hparams.get("pretrained_ps") and hparams["pretrained_front_end"]:
         raise GlmtError("give either --pretrained_ps or --pretrained_front_end, not both")
     if hparams.get("pretrained_ps"):
-        return _load(step_one_folder(hparams), hparams, network, _STEP_ONE_LOBES, labels)
+        source = _load(step_one_folder(hparams), hparams, network, _STEP_ONE_LOBES, corpus.labels)
+        for split in corpus.test_sets:
+            if source.record and source.record["data"].get(split) != corpus.fingerprint[split]:
+                raise GlmtError(
+                    f"{source.folder} had another {split} set, so it may have trained on this one's clips;"
+                    " train step 1 on this corpus"
+                )
+        return source
     for key in ("freeze_front_end", "guide_weight"):
         if hparams.get(key):
             raise GlmtError(f"{key} needs step 1: add --pretrained_ps")
@@ -102,10 +123,8 @@ def _load(
         weights |= {f"{name}.{key}": value.contiguous() for key, value in theirs.state_dict().items()}
     logger.info("Starting from the %s in %s", ", ".join(lobes), folder)
     run = folder.resolve().parent if (folder / MANIFEST).exists() else folder
-    record = read_record(run)
-    # A run is known by its settings and data, so that giving both steps more epochs continues both.
-    content = json.dumps(identity(record)).encode() if record else safetensors.torch.save(weights)
-    return Source(run, hashlib.sha256(content).hexdigest()[:16], record["settings"] if record else {})
+    tags = (run / TAGS).read_bytes() if hparams.get("guide_weight") and (run / TAGS).exists() else b""
+    return Source(run, _digest(safetensors.torch.save(weights) + tags), read_record(run))
 
 
 def _shape(lobe: nn.Module) -> list[Any]:

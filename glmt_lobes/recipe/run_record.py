@@ -1,5 +1,6 @@
 """`run.json`: what a run was made from, which keeps an output folder from mixing two runs."""
 
+import itertools
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ _PACKAGES = (
 FREE_SETTINGS = {
     *("data_folder", "subsets", "output_folder", "cache_folder", "pretrained_ps", "pretrained_front_end"),
     *("device", "precision", "distributed_backend", "num_workers", "trust_code"),
-    *("number_of_epochs", "noprogressbar", "tensorboard", "ckpt_interval_minutes"),
+    *("number_of_epochs", "noprogressbar", "tensorboard", "ckpt_interval_minutes", "tune_decoding"),
 }
 
 
@@ -109,3 +110,25 @@ def earlier_run(folder: Path, record: Mapping[str, Any]) -> dict[str, Any] | Non
         listed = "; ".join(differences[:4]) + "; and more" * (len(differences) > 4)
         raise GlmtError(f"{folder} holds another run ({listed}); choose another --output_folder")
     return earlier
+
+
+def set_aside(folder: Path) -> Path:
+    """Move a run's files into a subfolder. The record goes last, so that a kill midway loses nothing."""
+    places = (folder / "earlier" / str(number) for number in itertools.count(1))
+    place = next(place for place in places if not (place / RECORD).exists())
+    place.mkdir(parents=True, exist_ok=True)
+    for path in sorted(folder.iterdir(), key=lambda path: path.name == RECORD):
+        if path.name not in ("earlier", ".lock"):
+            path.rename(place / path.name)
+    return place
+
+
+def is_finished(folder: Path, earlier: Mapping[str, Any], epochs: int) -> bool:
+    finished = earlier.get("finished_epochs") or 0
+    if epochs < finished:
+        raise GlmtError(f"{folder} has already had {finished} epochs, and number_of_epochs is now {epochs}")
+    if epochs == finished and (folder / "results.json").exists() and (folder / "model").exists():
+        return True
+    if finished and not any((folder / SAVE).glob("CKPT+*")):
+        raise GlmtError(f"{folder} has no checkpoint to continue from; choose another --output_folder")
+    return False

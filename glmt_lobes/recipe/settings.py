@@ -24,7 +24,16 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 #: Inside the package in a wheel, and beside it in a checkout.
 HPARAMS = next(folder for folder in (_PACKAGE / "hparams", _PACKAGE.parent / "hparams") if folder.is_dir())
 #: Settings whose value is taken as typed: as YAML, `001` would be a number and `a: b` a mapping.
-_TEXT = ("data_folder", "output_folder", "cache_folder", "pretrained_ps", "pretrained_front_end", "system")
+_TEXT = (
+    "data_folder",
+    "output_folder",
+    "cache_folder",
+    "pretrained_ps",
+    "pretrained_front_end",
+    "system",
+    "outside_data",
+    "device",
+)
 #: Settings that the recipe fills in.
 _DERIVED = ("stage", "n_classes")
 
@@ -126,6 +135,9 @@ class Settings:
         earlier = self.tree[key]
         check_value(key, value, earlier)
         if isinstance(earlier, dict) and isinstance(value, dict) and not _tag(value):
+            for name, entry in value.items():
+                if isinstance(earlier.get(name), bool):  # As text, `no` would count as true.
+                    check_value(f"{key}'s {name}", entry, earlier[name])
             earlier.update(value)
             if isinstance(earlier, CommentedMap):
                 earlier.fa.set_block_style()

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from speechbrain.utils.distributed import ddp_barrier, if_main_process
 from speechbrain.utils.train_logger import FileTrainLogger, TensorboardLogger, TrainLogger
 
@@ -24,6 +23,7 @@ from glmt_lobes.evaluation.tuning import tune_run
 from glmt_lobes.inference.model_folder import save_model
 from glmt_lobes.lobes.network import Detector
 from glmt_lobes.recipe import hardware, pretraining, run_record
+from glmt_lobes.recipe.dry_run import check_settings
 from glmt_lobes.recipe.inputs import Inputs, make_sampler, read_corpus, split_for_selection
 from glmt_lobes.recipe.settings import Settings
 from glmt_lobes.training import processes
@@ -41,22 +41,6 @@ def output_folder(settings: Settings) -> Path:
     return Path(given).expanduser() if given else Path("results", str(settings.tree["seed"]), settings.stage)
 
 
-def check_settings(settings: Settings) -> dict[str, Any]:
-    """Build the stage for a stand-in class and run its networks once, so that a mistake shows at once."""
-    hparams = settings.build(n_classes=1)
-    build_settings(hparams["decoding"], ["any class"], [])
-    try:
-        with torch.no_grad():
-            features = hparams["compute_features"](torch.rand(2, hparams["sample_rate"]))
-            for name, module in hparams["modules"].items():
-                if name != "pt" or hparams["tag_encoder"] is None:
-                    module.eval()(features)
-    except (RuntimeError, TypeError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise GlmtError(f"the modules of {settings.stage} do not fit together: {cause}") from error
-    return hparams
-
-
 def train(settings: Settings) -> Path:
     """Train a stage, or continue it, and return its folder. A finished stage is left as it is."""
     hparams, folder = check_settings(settings), output_folder(settings)
@@ -64,15 +48,14 @@ def train(settings: Settings) -> Path:
     hardware.join_processes(hparams["distributed_backend"], device)
     corpus = read_corpus(hparams)
     hparams = settings.build(len(corpus.labels)) | {"output_folder": str(folder)}
-    source = pretraining.load_starting_weights(hparams, corpus.labels)
+    source = pretraining.load_starting_weights(hparams, corpus)
     record = run_record.new_record(settings.flat(), corpus.fingerprint, source.digest if source else None)
+    if source:
+        record["starting_weights"] = source.weights
+        record["step_1_settings"] = source.settings if hparams.get("pretrained_ps") else None
     with run_record.exclusive(folder) if if_main_process() else nullcontext():
-        earlier = run_record.earlier_run(folder, record)
-        if source and hparams.get("pretrained_ps"):
-            # As they were when this run took its weights: step 1 may have had more epochs since.
-            record["step_1_settings"] = (earlier or {}).get("step_1_settings", source.settings)
-        ddp_barrier()
-        if earlier and _is_finished(folder, earlier, hparams["number_of_epochs"]):
+        finished = _is_done(folder, record, hparams) if if_main_process() else False
+        if any(processes.joined([finished])):
             logger.info("%s is already finished", folder)
         else:
             decoding = build_settings(
@@ -86,15 +69,22 @@ def train(settings: Settings) -> Path:
     return folder
 
 
-def _is_finished(folder: Path, earlier: Mapping[str, Any], epochs: int) -> bool:
-    finished = earlier.get("finished_epochs") or 0
-    if epochs < finished:
-        raise GlmtError(f"{folder} has already had {finished} epochs, and number_of_epochs is now {epochs}")
-    if epochs == finished and (folder / "results.json").exists() and (folder / "model").exists():
-        return True
-    if finished and not any((folder / run_record.SAVE).glob("CKPT+*")):
-        raise GlmtError(f"{folder} has no checkpoint to continue from; choose another --output_folder")
-    return False
+def _is_done(folder: Path, record: Mapping[str, Any], hparams: Mapping[str, Any]) -> bool:
+    """Whether the folder already holds this run, finished. If not, it is left ready for it."""
+    earlier = run_record.earlier_run(folder, record)
+    if earlier is None:
+        return False
+    if earlier.get("starting_weights") != record.get("starting_weights"):
+        place = run_record.set_aside(folder)
+        logger.warning(
+            "The starting weights have trained on, so this stage starts again; its old run is in %s", place
+        )
+        return False
+    if not run_record.is_finished(folder, earlier, hparams["number_of_epochs"]):
+        return False
+    if hparams["tune_decoding"] and not earlier["settings"].get("tune_decoding"):
+        tune_run(folder)
+    return True
 
 
 @dataclass
@@ -198,6 +188,10 @@ class _Run:
         system = hparams["system"]
         if hparams["stage"] == "mt" and not hparams["pretrained_ps"]:
             system += " without step 1"
+        if hparams["pretrained_front_end"] or (
+            self.source and self.source.settings.get("pretrained_front_end")
+        ):
+            system += " from a pretrained front end"
         outside_data = hparams["outside_data"] or (
             self.source.settings.get("outside_data") if self.source else None
         )

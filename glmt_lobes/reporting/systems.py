@@ -80,6 +80,10 @@ def gather(folders: Iterable[Path], outside: Sequence[OutsideFile] = ()) -> list
         raise GlmtError("compare takes its reference from a run folder; score lone files with glmt evaluate")
     by_clips = defaultdict(list)
     for run in runs.values():
+        if run.record("run").get("finished_epochs", 0) is None:
+            raise GlmtError(
+                f"{run.folder} is being trained further, so its results are stale: finish it first"
+            )
         clips = [
             [(c.name, c.digest, c.start, c.duration, c.tags, c.events) for c in run.clips(s)]
             for s in run.splits

@@ -14,7 +14,7 @@ from glmt_lobes.lobes.network import Detector
 from glmt_lobes.lobes.padding import frame_counts
 from glmt_lobes.training import processes
 
-_CLIPS_AT_ONCE = {"cpu": 16, "other": 64}
+_CLIPS_AT_ONCE = 16  # In float32, about as much memory as a training step.
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,7 @@ class ClipSet:
     device: str
 
     def _batches(self) -> Iterator[tuple[range, Batch]]:
-        share, size = (
-            processes.own_share(len(self.clips)),
-            _CLIPS_AT_ONCE["cpu" if self.device == "cpu" else "other"],
-        )
+        share, size = processes.own_share(len(self.clips)), _CLIPS_AT_ONCE
         for first in range(0, len(share), size):
             rows = share[first : first + size]
             yield rows, collate([self.dataset[row] for row in rows]).to(self.device)

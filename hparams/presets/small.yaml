@@ -20,7 +20,7 @@ mt:
   ramp_up_epochs: 2
   lr: 0.002
   teacher_decay: 0.99
-  teacher_snr_db: 100  # At 30, the noise skews the teacher's BatchNorm statistics
+  teacher_snr_db: 100  # At 30, the noise skews the statistics that GL-MT-ema detects with
   ps_size: 48
   ps_front_end: {band_pooling: [4, 4, 4]}
   rnn_size: 64
@@ -31,7 +31,6 @@ baseline:
   ramp_up_epochs: 2
   lr: 0.002
   teacher_decay: 0.99
-  teacher_snr_db: 100
   cnn_size: 64
   cnn:
     filters: [8, 16, 32, !ref <cnn_size>, !ref <cnn_size>, !ref <cnn_size>]

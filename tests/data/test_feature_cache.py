@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +7,7 @@ import soundfile
 import torch
 
 from glmt_lobes import LogMel
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, Event, FrameGrid
 from glmt_lobes.data.batches import clip_dataset, collate
 from glmt_lobes.data.feature_cache import FeatureCache
@@ -41,6 +43,14 @@ def test_a_file_emptied_by_a_power_cut_is_made_again(tmp_path, clip):
     expected = filled(tmp_path, [clip]).read(clip)
     next(tmp_path.rglob("*.npy")).write_bytes(b"")
     assert torch.equal(filled(tmp_path, [clip]).read(clip), expected)
+
+
+def test_a_cut_file_is_named_and_made_again(tmp_path, clip):
+    cache = filled(tmp_path, [clip])
+    os.truncate(next(tmp_path.rglob("*.npy")), 4096)
+    with pytest.raises(GlmtError, match=r"a\.wav"):
+        cache.read(clip)
+    assert len(filled(tmp_path, [clip]).read(clip)) == 126
 
 
 def test_a_batch_tells_unknown_labels_from_silence(tmp_path, clip):

@@ -42,6 +42,11 @@ def test_every_batch_has_the_mix_that_the_corpus_allows(sizes, expected):
     assert mixes(source, mixed_plan(source, PAPER_MIX)) == [expected] * 100
 
 
+def test_batches_can_be_all_labelled():
+    source = corpus(0, 12, 50)
+    assert mixes(source, uniform_plan(source, 4, 1.0)) == [{"weak": 4}] * 100
+
+
 def test_a_dozen_labels_are_in_every_guided_learning_batch():
     source = corpus(0, 12, 5000)
     assert mixes(source, uniform_plan(source, 32, 0.2)) == [{"weak": 7, "unlabelled": 25}] * 100

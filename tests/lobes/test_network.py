@@ -41,6 +41,14 @@ def test_a_padded_clip_scores_as_it_does_alone(detector):
         torch.testing.assert_close((frames[row, : alone[0].shape[1]], tags[row]), (alone[0][0], alone[1][0]))
 
 
+def test_the_gpus_path_gives_the_cpus_scores(detector, monkeypatch):
+    waveforms, lengths = torch.randn(3, 16000), torch.tensor([0.3, 1.0, 0.6])
+    expected = detector(waveforms, lengths)
+    for name in ("recurrence", "ps_front_end", "band_convolution"):
+        monkeypatch.setattr(f"glmt_lobes.lobes.{name}.takes_cpu_path", lambda _: False)
+    torch.testing.assert_close(detector(waveforms, lengths), expected)
+
+
 def test_digital_silence_scores_zero(detector):
     frames, tags = detector(torch.zeros(1, 16000))
     assert not frames.any() and not tags.any()

@@ -2,6 +2,7 @@ import pytest
 from hyperpyyaml import load_hyperpyyaml
 
 from glmt_lobes import cli
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.recipe import chain
 from glmt_lobes.recipe.settings import HPARAMS
 
@@ -32,6 +33,16 @@ def test_overrides_come_after_presets_and_reach_the_modules():
     assert hparams["compute_features"].n_mels == hparams["normalizer"].mean.shape[1] == 48
     assert hparams["opt_class"].keywords["lr"] == 1e-5
     assert (hparams["decoding"]["gate"], hparams["decoding"]["window"]) == ("soft", "adaptive")
+
+
+def test_no_is_not_taken_for_true_inside_a_module():
+    with pytest.raises(GlmtError, match="time_shift must be true or false"):
+        built("gl", "--augmenter", "{time_shift: no}")
+
+
+@pytest.mark.parametrize("flag", ["--pretrained_ps", "--mt.pretrained_ps"])
+def test_all_can_leave_step_one_out_of_step_two(flag):
+    assert chain.plan("all", [flag, "false"])[1].tree["pretrained_ps"] is False
 
 
 def test_the_recorded_yaml_is_whole():
@@ -76,6 +87,8 @@ def test_all_chains_the_stages_and_gives_each_its_own_overrides():
         ("gl --device abacus", "cannot use the device"),
         ("all --preset toy --mt.rnn elman", "rnn must be lstm or gru"),
         ("baseline --pretrained_ps", "baseline has no setting pretrained_ps"),
+        ("gl --device 0", "cannot use the device"),
+        ("gl --detectors={X}", "the detector X needs a network"),
         ("step1", "neither a YAML file"),
     ],
 )

@@ -25,7 +25,7 @@ def test_two_gloo_processes_train_every_stage(toy_corpus, tmp_path):
     ]
     done = subprocess.run([*torchrun, *command], capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("GL-ps") == 1
+    assert done.stdout.count("GL-ps") == done.stderr.count("Training gl") == 1
 
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))
     validation_clips = len(list((toy_corpus / "audio" / "validation").glob("*.wav")))

@@ -8,8 +8,8 @@ from hyperpyyaml import load_hyperpyyaml
 from torch import nn
 
 from glmt_lobes.recipe import chain
+from glmt_lobes.recipe.dry_run import check_settings
 from glmt_lobes.recipe.settings import HPARAMS, STAGES
-from glmt_lobes.recipe.steps import check_settings
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """Each test really causes its fault."""
 
+import os
 import resource
 import shutil
 import signal
@@ -8,6 +9,7 @@ import sys
 
 import pytest
 
+from glmt_lobes import cli
 from glmt_lobes.recipe.run_record import exclusive
 from tests.recipe.runs import GLMT, arguments, assert_same_run, checkpoint, read_json, train
 
@@ -60,12 +62,20 @@ def test_kills_in_the_cache_a_save_and_the_final_scoring_change_no_weight(toy_co
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_a_checkpoint_within_the_epoch(toy_corpus, tmp_path, number):
-    endless = ["--min_steps_per_epoch=100000", "--max_steps_per_epoch=null", "--noprogressbar=false"]
+    endless = [
+        "--min_steps_per_epoch=100000",
+        "--max_steps_per_epoch=null",
+        "--noprogressbar=false",
+        "--num_workers=1",
+    ]
     process = subprocess.Popen(
-        [*GLMT, *arguments("gl", toy_corpus, tmp_path, *endless)], stderr=subprocess.PIPE, text=True
+        [*GLMT, *arguments("gl", toy_corpus, tmp_path, *endless)],
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
     )
     assert any("train_loss" in line for line in process.stderr)
-    process.send_signal(number)
+    os.killpg(process.pid, number)  # As a terminal and torchrun do.
     errors = process.stderr.read()
     assert process.wait() == 130
     assert "the same command continues" in errors and "Traceback" not in errors
@@ -76,9 +86,14 @@ def test_more_epochs_continue_to_the_same_weights(toy_corpus, tmp_path):
     assert train("all", toy_corpus, tmp_path / "extended", "--number_of_epochs=1") == 0
     assert train("all", toy_corpus, tmp_path / "extended", "--num_workers=1") == 0
     assert train("all", toy_corpus, tmp_path / "whole") == 0
-    for stage in ("gl", "baseline"):
+    for stage in ("gl", "mt", "baseline"):
         assert_same_run(tmp_path / "extended" / stage, tmp_path / "whole" / stage)
-    assert read_json(tmp_path / "extended/mt/run.json")["finished_epochs"] == 2
+    assert read_json(tmp_path / "extended/mt/earlier/1/run.json")["finished_epochs"] == 1
+
+
+def test_tuning_can_be_added_to_a_finished_run(toy_corpus, finished):
+    assert train("mt", toy_corpus, finished, "--tune_decoding") == 0
+    assert read_json(finished / "results.json")["tuning"]["metric"] == "event_f1"
 
 
 def test_a_full_disk_keeps_the_last_checkpoint_and_the_model(toy_corpus, unbroken, finished):
@@ -90,6 +105,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_model(toy_corpus, unbroke
     assert failed.returncode == 1 and "Traceback" not in failed.stderr
     assert "cannot save a checkpoint" in failed.stderr.splitlines()[-1]
     assert_same_run(finished, unbroken)
+    assert cli.main(["compare", str(finished)]) == 1  # Its results are those of two epochs, not three.
     assert train("mt", toy_corpus, finished, "--number_of_epochs=3") == 0
 
 

@@ -94,6 +94,7 @@ def test_without_the_flag_step_two_starts_from_scratch_and_says_so(toy_corpus, t
         (["--pretrained_ps={}", "--hop_length=500"], "other features"),
         (["--pretrained_ps={}", "--ps_size=16"], "another shape"),
         (["--pretrained_ps={}", "--ps_front_end={{band_pooling: [2, 4, 4]}}"], "another shape"),
+        (["--pretrained_ps={}", "--subsets={{validation: null}}"], "another validation set"),
         (["--preset=released"], "needs step 1"),
     ],
 )
@@ -113,6 +114,7 @@ def test_new_classes_can_take_only_the_front_end(toy_corpus, step_one, tmp_path,
     assert "other classes" in last_line(capsys)
     assert train("gl", corpus, tmp_path / "gl", f"--pretrained_front_end={step_one}", "--lr=1e-12") == 0
     assert SoundEventDetector.from_hparams(tmp_path / "gl" / "model").labels == ("Hiss", "Siren", "ピー")
+    assert read_json(tmp_path / "gl" / "results.json")["system"] == "toy from a pretrained front end"
     source = safetensors.torch.load_file(step_one / "model/weights.safetensors")
     name = "front_end.blocks.1.conv.weight"
     torch.testing.assert_close(checkpoint(tmp_path / "gl")[f"ps.{name}"], source[f"network.{name}"])
