@@ -5,7 +5,7 @@ stage: gl
 seed: 1
 __set_seed: !apply:torch.manual_seed [!ref <seed>]
 system: paper                # The name in tables; presets replace it
-outside_data: null           # Named in the results, if any is used
+outside_data: null           # Text for the results; a pretrained encoder is named there anyway
 
 data_folder: null
 subsets: {}                  # Paths, in place of the folder layout

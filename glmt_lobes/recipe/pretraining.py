@@ -50,6 +50,13 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def outside_data(settings: Mapping[str, Any], source: Source | None) -> str | None:
+    """What a run has learnt from besides its corpus, by its flat settings and those of its source."""
+    encoder = settings.get("tag_encoder.source") or settings.get("tag_encoder")
+    inherited = source.record.get("outside_data") if source and source.record else None
+    return "; ".join(dict.fromkeys(filter(None, [settings["outside_data"], encoder, inherited]))) or None
+
+
 def step_one_folder(hparams: Mapping[str, Any]) -> Path:
     """For a bare `--pretrained_ps`: the `gl` beside this run's folder, or else step 1's default folder."""
     if hparams["pretrained_ps"] is not True:

@@ -50,6 +50,7 @@ def train(settings: Settings) -> Path:
     hparams = settings.build(len(corpus.labels)) | {"output_folder": str(folder)}
     source = pretraining.load_starting_weights(hparams, corpus)
     record = run_record.new_record(settings.flat(), corpus.fingerprint, source.digest if source else None)
+    record["outside_data"] = pretraining.outside_data(record["settings"], source)
     if source:
         record["starting_weights"] = source.weights
         record["step_1_settings"] = source.settings if hparams.get("pretrained_ps") else None
@@ -192,9 +193,7 @@ class _Run:
             self.source and self.source.settings.get("pretrained_front_end")
         ):
             system += " from a pretrained front end"
-        outside_data = hparams["outside_data"] or (
-            self.source.settings.get("outside_data") if self.source else None
-        )
+        outside_data = self.record["outside_data"]
         names = {entry["network"]: name for name, entry in hparams["detectors"].items()} | {
             "pt": "PT tagging"
         }

@@ -1,6 +1,5 @@
 # PT is a frozen pretrained encoder with a small head. The detector that is saved does not need it.
 gl:
-  outside_data: openai/whisper-base, pretrained on speech
   tag_encoder: !new:glmt_lobes.PretrainedEncoder
     source: openai/whisper-base
     layers: [2, 4, 6]
