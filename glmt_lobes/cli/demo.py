@@ -1,6 +1,7 @@
 """Synthesise a small corpus of toy sounds, train Guided Learning, GL-MT and the baseline, and detect."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,9 +33,10 @@ def main(arguments: Sequence[str]) -> int:
     truth = read_labels(corpus / "metadata" / "eval" / "public.tsv").events
     name = next(name for name, events in truth.items() if len(events) > 1)
     command = [str(folder / "mt" / "model"), str(corpus / "audio" / "eval" / "public" / name)]
-    print(f"$ glmt detect {' '.join(command)}", flush=True)
+    print(f"$ glmt detect {shlex.join(command)}", flush=True)
     status = detect.main(command) or 0
     print("\nIn truth:", ", ".join(f"{e.label} {e.onset:.2f}-{e.offset:.2f} s" for e in truth[name]))
     print("\nThese sounds are synthesised toys: the figures say nothing about real recordings.")
-    print(f"For a report with pictures and audio: glmt compare {folder} --output_folder {folder / 'report'}")
+    report = shlex.join(["glmt", "compare", str(folder), "--output_folder", str(folder / "report")])
+    print(f"For a report with pictures and audio: {report}")
     return status

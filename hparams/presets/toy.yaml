@@ -31,5 +31,5 @@ baseline:
   lr: 0.005
   teacher_decay: 0.97
   cnn_size: 24
-  cnn: {filters: [8, 16, !ref <cnn_size>], time_pooling: [2, 1, 1], band_pooling: [4, 4, 2]}
+  cnn: {filters: [8, 16, !ref <cnn_size>], time_pooling: [2, 1, 1], band_pooling: [4, 4, 2], dropout: 0.1}
   rnn_size: 16
