@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> int:
     except ImportError as error:
         raise GlmtError(
             f"downloading needs the desed package ({error}):"
-            " apt install libsox-dev ffmpeg, then pip install 'glmt-lobes[desed]'"
+            " apt install libsox-dev ffmpeg, then pip install '.[desed]'"
         ) from None
 
     folder = options.data_folder.expanduser()

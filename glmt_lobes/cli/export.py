@@ -23,7 +23,7 @@ def main(arguments: Sequence[str]) -> None:
     try:
         from glmt_lobes.inference.onnx_export import export_onnx
     except ModuleNotFoundError as error:
-        raise GlmtError(f"export needs {error.name}: pip install 'glmt-lobes[onnx]'") from None
+        raise GlmtError(f"export needs {error.name}: pip install '.[onnx]'") from None
     from glmt_lobes.inference.model_folder import load_model
 
     export_onnx(load_model(options.model, options.trust_code), path.resolve())

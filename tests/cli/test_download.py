@@ -247,4 +247,4 @@ def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatc
     monkeypatch.delitem(sys.modules, "glmt_lobes.data.download.subsets", raising=False)
     with serving({}) as server:
         assert cli.main(["download", str(tmp_path), "--subsets", "eval", "--mirror", server.url]) == 1
-    assert "libsox-dev ffmpeg, then pip install 'glmt-lobes[desed]'" in capsys.readouterr().err
+    assert "libsox-dev ffmpeg, then pip install '.[desed]'" in capsys.readouterr().err

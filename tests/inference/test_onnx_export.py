@@ -78,4 +78,4 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, capsys):
     monkeypatch.delitem(sys.modules, "glmt_lobes.inference.onnx_export")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert cli.main(["export", str(TOY_MODEL), "-o", str(tmp_path / "a.onnx")]) == 1
-    assert "pip install 'glmt-lobes[onnx]'" in capsys.readouterr().err
+    assert "pip install '.[onnx]'" in capsys.readouterr().err
