@@ -1,6 +1,7 @@
 """Time whole training steps at the paper's sizes: python -m benchmarks.training
 
-Each version lives in a process of its own, and they take turns, so that all meet the same machine.
+Each version takes turns with glmt, in a process of its own, so that both meet the same machine.
+One pair runs at a time, and needs up to 12 GB.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import torch
 from benchmarks.steps import our_step, plain_step
 
 CLIPS = {"front_end": 8, "gl": 32, "mt": 24, "baseline": 24}
-VERSIONS = ("plain", "stock", "stock compiled", "glmt")
+VERSIONS = ("plain", "stock", "stock compiled")
 
 
 def _serve(connection: Connection, task: str, version: str, clips: int, device: str) -> None:
@@ -68,23 +69,22 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=CLIPS, default=list(CLIPS))
-    parser.add_argument(
-        "--versions", nargs="+", choices=VERSIONS[:-1], default=VERSIONS[:-1], help="besides glmt"
-    )
+    parser.add_argument("--versions", nargs="+", choices=VERSIONS, default=VERSIONS, help="besides glmt")
     parser.add_argument("--clips", type=int, help="default: the paper's batch sizes")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     print(f"torch {torch.__version__} on {options.device}, {torch.get_num_threads()} threads\n")
-    print("| Step | Clips | Version | Seconds | Against glmt | Peak MB |\n|---|---|---|---|---|---|")
+    print("| Step | Clips | Version | Seconds | glmt's | Ratio | Peak MB | glmt's |\n" + "|---" * 8 + "|")
     for task in options.tasks:
         # The front end alone is compared in float32, which leaves the stock settings out.
         versions = ["plain"] if task == "front_end" else options.versions
         clips = options.clips or CLIPS[task]
-        figures = measure(task, [*versions, "glmt"], clips, options.device, options.rounds)
-        for version, (seconds, peak) in figures.items():
-            ratio = seconds / figures["glmt"][0]
-            print(f"| {task} | {clips} | {version} | {seconds:.3f} | {ratio:.2f} | {peak:,.0f} |", flush=True)
+        for version in versions:
+            figures = measure(task, [version, "glmt"], clips, options.device, options.rounds)
+            (seconds, peak), (our_seconds, our_peak) = figures.values()
+            times = f"{seconds:.3f} | {our_seconds:.3f} | {seconds / our_seconds:.2f}"
+            print(f"| {task} | {clips} | {version} | {times} | {peak:,.0f} | {our_peak:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
