@@ -10,6 +10,7 @@ gl:
   batch_size: 16
   min_labelled_share: 0.5
   lr_schedule: {decay_epochs: 4}
+  pt_noise: 0.0  # It hides the texture that tells steady sounds apart
   ps_size: 48
   ps_front_end: {band_pooling: [4, 4, 4]}
   pt_size: 128
