@@ -20,11 +20,13 @@ _LOBES = {
     "FrameScorer": "lobes.heads",
     "InstanceAttentionPooling": "lobes.heads",
     "EventNetwork": "lobes.network",
+    "NetworkAverage": "lobes.network",
     "Detector": "lobes.network",
 }
 _OTHERS = {
     "Augmenter": "training.augmentation",
     "EmbeddingFrontEnd": "lobes.pretrained_encoder",
+    "Muon": "training.muon",
     "PretrainedEncoder": "lobes.pretrained_encoder",
     "Schedule": "training.schedule",
     "SoundEventDetector": "inference.detector",

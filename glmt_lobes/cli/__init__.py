@@ -19,6 +19,7 @@ COMMANDS = {
     "check": "find what is wrong with a corpus",
     "evaluate": "score a model, or any system's predictions",
     "tune": "fit a run's decoding on its validation scores",
+    "average": "join several runs into one more accurate model",
     "compare": "tables and a report for several runs",
     "detect": "list the events in recordings or a live stream",
     "export": "write a model as ONNX",

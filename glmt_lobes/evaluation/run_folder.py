@@ -43,8 +43,12 @@ def write_results(
     corpus: Corpus,
     scores: Mapping[str, Mapping[str, Sequence[ClipScores]]],
     settings: DecodeSettings,
+    windows: Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
-    """Save and score every detector, and choose one on validation. `results.json` comes last."""
+    """Save and score every detector, and choose one on validation. `results.json` comes last.
+
+    `windows` are the adaptive ones, where the corpus lacks the training clips that they follow from.
+    """
     folder = Path(folder)
     for detector, by_split in scores.items():
         if not all(np.isfinite(item.frames.sum() + item.clip.sum()) for s in by_split.values() for item in s):
@@ -76,7 +80,7 @@ def write_results(
         "decoding": asdict(settings),
         "tuning": None,
         "untuned_decoding": asdict(settings),
-        "adaptive_windows": adaptive_windows(corpus.labels, strong_events),
+        "adaptive_windows": windows or adaptive_windows(corpus.labels, strong_events),
         "detectors": figures,
     }
     write_json(folder / RESULTS, results)

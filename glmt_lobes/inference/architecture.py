@@ -1,7 +1,8 @@
 """Building a model from its YAML, without running the folder's code unless it is trusted."""
 
+import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -82,3 +83,14 @@ def build_model(path: Path, trust_code: bool) -> Any:
     except Exception as error:  # A constructor can raise anything over wrong arguments.
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise GlmtError(f"{path} does not describe a model that can be built ({cause})") from error
+
+
+def averaged_architecture(paths: Sequence[Path]) -> str:
+    """The first file's model, with every file's network. Nothing is built."""
+    yaml, text = YAML(), io.StringIO()
+    trees = [yaml.load(path) for path in paths]
+    average = yaml.load(f"{_NEW_LOBE}NetworkAverage\nnetworks:")
+    average["networks"] = [tree["model"]["network"] for tree in trees]
+    trees[0]["model"]["network"] = average
+    yaml.dump(trees[0], text)
+    return text.getvalue()

@@ -1,5 +1,6 @@
 """The lobes assembled: the one model that training, detection and export share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -79,10 +80,27 @@ class EventNetwork(nn.Module):
         return HeadScores(sequence, lengths, **scores)
 
 
+class NetworkAverage(nn.Module):
+    """The mean of the frame and clip scores of networks that have one frame rate."""
+
+    def __init__(self, networks: Sequence["EventNetwork | NetworkAverage"]) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        self.time_pooling: int = networks[0].time_pooling
+
+    def forward(self, features: Tensor, lengths: Tensor | None = None) -> HeadScores:
+        members = [network(features, lengths) for network in self.networks]
+        frames = torch.stack([scores.frames for scores in members]).mean(dim=0)
+        clip = torch.stack([scores.clip for scores in members]).mean(dim=0)
+        return HeadScores(members[0].sequence, members[0].lengths, frames, instance_clip=clip)
+
+
 class Detector(nn.Module):
     """`[batch, samples]` to frame scores `[batch, time, class]` and clip scores `[batch, class]`."""
 
-    def __init__(self, features: LogMel, normalizer: nn.Module, network: EventNetwork) -> None:
+    def __init__(
+        self, features: LogMel, normalizer: nn.Module, network: EventNetwork | NetworkAverage
+    ) -> None:
         super().__init__()
         self.features, self.normalizer, self.network = features, normalizer, network
         self.sample_rate = features.sample_rate

@@ -121,7 +121,7 @@ def _load(
         )
     weights: dict[str, Tensor] = {}
     for name in lobes:
-        theirs, ours = getattr(saved.detector.network, name), getattr(network, name)
+        theirs, ours = getattr(saved.detector.network, name, None), getattr(network, name)
         if theirs is None or _shape(theirs) != _shape(ours):
             raise GlmtError(
                 f"the {name} in {folder} has another shape than this run's; are the presets the same?"

@@ -1,0 +1,103 @@
+"""Several finished runs as one, whose model gives the mean of their scores."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glmt_lobes.core.corpus import Corpus
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.types import ClipScores
+from glmt_lobes.evaluation.run_folder import Run, write_results
+from glmt_lobes.evaluation.tuning import tune_run
+from glmt_lobes.inference.architecture import averaged_architecture
+from glmt_lobes.inference.model_folder import ARCHITECTURE, SavedModel, load_model, save_model
+from glmt_lobes.lobes.network import Detector, NetworkAverage
+
+DETECTOR = "Average"
+
+
+def average_runs(folders: Sequence[Path], output: Path, trust_code: bool = False) -> dict[str, Any]:
+    """Write a run folder with tuned decoding, from saved scores alone, and return its results."""
+    if output.exists() and any(output.iterdir()):
+        raise GlmtError(f"{output} is not empty; choose another --output_folder")
+    runs = [Run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
+    if len(runs) < 2:
+        raise GlmtError("an average needs the folders of two or more different runs")
+    models = [load_model(run.folder / "model", trust_code) for run in runs]
+    _check_alike(runs, models)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=output.parent) as scratch:
+        folder = Path(scratch, "run")
+        results = _write_results(folder, runs, models[0].labels)
+        _write_model(folder, runs, models, results["outside_data"])
+        results = tune_run(folder)
+        folder.replace(output.resolve())
+    return results
+
+
+def _check_alike(runs: Sequence[Run], models: Sequence[SavedModel]) -> None:
+    def facts(run: Run, model: SavedModel) -> dict[str, Any]:
+        if run.record("run").get("finished_epochs", 0) is None:
+            raise GlmtError(f"{run.folder} is being trained further: finish it first")
+        clips = [[replace(clip, audio=Path()) for clip in run.clips(split)] for split in run.splits]
+        return {
+            "classes": model.labels,
+            "features or frame rates": (repr(model.detector.features), model.detector.grid),
+            "window lengths": model.window_seconds,
+            "test clips": clips,
+            "feature statistics": [part.tolist() for part in model.detector.normalizer.state_dict().values()],
+            "decoding settings": run.results["untuned_decoding"],
+        }
+
+    first, *others = map(facts, runs, models)
+    for run, theirs in zip(runs[1:], others, strict=True):
+        if different := [name for name in first if first[name] != theirs[name]]:
+            raise GlmtError(f"{runs[0].folder} and {run.folder} have different {different[0]}")
+
+
+def _mean(scores: Sequence[ClipScores]) -> ClipScores:
+    frames, clip = np.mean([s.frames for s in scores], axis=0), np.mean([s.clip for s in scores], axis=0)
+    return replace(scores[0], frames=frames, clip=clip)
+
+
+def _write_results(folder: Path, runs: Sequence[Run], labels: tuple[str, ...]) -> dict[str, Any]:
+    first = runs[0]
+    kinds = dict.fromkeys(f"{run.system} {run.record('run').get('stage', '')}".strip() for run in runs)
+    outside_data = dict.fromkeys(filter(None, (run.results["outside_data"] for run in runs)))
+    scores = {
+        split: list(map(_mean, zip(*(run.scores(run.detector, split) for run in runs), strict=True)))
+        for split in first.splits
+    }
+    test_sets = {split: first.clips(split) for split in first.splits}
+    listed = {split: first.reference(split).listed for split in first.splits}
+    return write_results(
+        folder,
+        system=f"{len(runs)} of {' and '.join(kinds)}",
+        seed=min(run.seed for run in runs),
+        outside_data="; ".join(outside_data) or None,
+        corpus=Corpus(labels, (), (), (), test_sets, listed, {}),
+        scores={DETECTOR: scores},
+        settings=first.settings("untuned_decoding"),
+        windows=first.results["adaptive_windows"],
+    )
+
+
+def _write_model(
+    folder: Path, runs: Sequence[Run], models: Sequence[SavedModel], outside_data: str | None
+) -> None:
+    first = models[0]
+    network = NetworkAverage([model.detector.network for model in models])
+    members = (f"{run.detector} ({run.system}), seed {run.seed}" for run in runs)
+    save_model(
+        folder / "model",
+        architecture=averaged_architecture([run.folder / "model" / ARCHITECTURE for run in runs]),
+        detector=Detector(first.detector.features, first.detector.normalizer, network),
+        labels=first.labels,
+        window_seconds=first.window_seconds,
+        decoding=runs[0].settings("untuned_decoding"),
+        card={"Detector": f"The average of {'; '.join(members)}", "Outside data": outside_data or "none"},
+    )
