@@ -67,6 +67,9 @@ consistency_schedule: !new:glmt_lobes.Schedule
 teacher_decay: 0.999
 teacher_snr_db: 30           # Noise on the teacher's linear mel values
 clip_loss_on_strong: false
+frame_weight: 1.0            # Of the frame loss on strong clips
+self_training_weight: 0.0    # Of the teacher's frame pseudo-labels on the other clips
+overlay_share: 0.0           # Of the clips, which the student hears with another added
 
 normalizer: !new:glmt_lobes.DomainNormalizer
   n_mels: !ref <n_mels>

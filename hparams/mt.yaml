@@ -67,6 +67,9 @@ consistency_schedule: !new:glmt_lobes.Schedule
 teacher_decay: 0.999
 teacher_snr_db: 30           # Noise on the teacher's linear mel values
 clip_loss_on_strong: true
+frame_weight: 1.0            # Of the frame loss on strong clips
+self_training_weight: 0.0    # Of the teacher's frame pseudo-labels on the other clips
+overlay_share: 0.0           # Of the clips, which the student hears with another added
 guide_weight: 0.0            # Of PT's clip scores as targets on unlabelled clips
 
 freeze_front_end: false      # The teacher then shares the student's front end...
@@ -87,6 +90,7 @@ ps_front_end: !new:glmt_lobes.PSFrontEnd
   momentum: !ref <bn_momentum>
 rnn: lstm
 rnn_size: 128
+rnn_dropout: 0.5
 attention_softmax: classes   # iATP's; or time
 student: !new:glmt_lobes.EventNetwork
   front_end: !ref <ps_front_end>
@@ -103,7 +107,7 @@ student: !new:glmt_lobes.EventNetwork
     rnn: !ref <rnn>
     hidden_size: !ref <rnn_size>
     layers: 2
-    dropout: 0.5
+    dropout: !ref <rnn_dropout>
   instance_pooling: !new:glmt_lobes.InstanceAttentionPooling
     input_size: !ref <rnn_size> * 2
     n_classes: !ref <n_classes>

@@ -12,6 +12,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["number_of_epochs", "min_steps_per_epoch", "max_steps_per_epoch", "n_mels"], _COUNT),
     **dict.fromkeys(["hop_length", "n_fft", "rnn_size", "ps_size", "pt_size", "cnn_size"], _COUNT),
     **dict.fromkeys(["teacher_decay", "min_labelled_share", "bn_momentum"], _SHARE),
+    **dict.fromkeys(["overlay_share", "rnn_dropout"], _SHARE),
+    **dict.fromkeys(["frame_weight", "self_training_weight"], (0.0, 1e9)),
     **dict.fromkeys(["validation_share", "held_out_strong_share"], (0.0, 0.9)),
     **dict.fromkeys(["consistency_weight", "guide_weight", "pt_noise", "ckpt_interval_minutes"], (0.0, 1e9)),
     "attention_temperature": (1e-3, 1e9),

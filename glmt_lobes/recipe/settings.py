@@ -67,6 +67,14 @@ def _tag(node: Any) -> str:
     return str(node.tag.value or "") if hasattr(node, "tag") else ""
 
 
+def _from_earlier(key: str, expression: str, earlier: Any) -> Any:
+    """A setting that refers to itself means its earlier value, so one preset can scale another's."""
+    try:
+        return load_hyperpyyaml(f"{key}: {earlier}\n_result: !ref {expression}")["_result"]
+    except (ValueError, ArithmeticError, SyntaxError, YAMLError):
+        raise GlmtError(f"cannot work out {key} as {expression}, from {earlier}") from None
+
+
 def _flattened(node: Any, name: str) -> Iterator[tuple[str, Any]]:
     if isinstance(node, TaggedScalar):
         yield name, f"{_tag(node)} {node.value}"
@@ -133,6 +141,8 @@ class Settings:
             hint = f"did you mean {close[0]}?" if close else f"they are listed in {self.source}"
             raise GlmtError(f"{self.stage} has no setting {key}; {hint}")
         earlier = self.tree[key]
+        if isinstance(value, TaggedScalar) and _tag(value) == "!ref" and f"<{key}>" in value.value:
+            value = _from_earlier(key, value.value, earlier)
         check_value(key, value, earlier)
         if isinstance(earlier, dict) and isinstance(value, dict) and not _tag(value):
             for name, entry in value.items():

@@ -122,6 +122,9 @@ class _Run:
         hparams, inputs = self.hparams, self.inputs
         corpus, selection = split_for_selection(self.corpus, hparams.get("held_out_strong_share", 0))
         hparams["normalizer"].fit((inputs.features.read(clip), clip.synthetic) for clip in corpus.training)
+        if hparams.get("self_training_weight") and not corpus.strong:
+            logger.info("Self-training is off: with no strong labels, nothing would correct its edges")
+            hparams["self_training_weight"] = 0.0
         guide = None
         if self.source and hparams.get("guide_weight") and corpus.unlabelled:
             guide = pretraining.read_tags(self.source.folder, corpus.training)

@@ -61,6 +61,15 @@ def consistency_loss(student: Tensor, teacher: Tensor, lengths: Tensor | None = 
     return _mean((student - teacher.detach()).square(), _real_frames(student, lengths))
 
 
+def pseudo_labels(frames: Tensor, present: Tensor, lengths: Tensor | None) -> Tensor:
+    """Frame targets from a teacher's scores: `present`, `[clip, class]`, where a class is over half its peak.
+
+    A teacher's score for an unfamiliar sound is low throughout, but still rises and falls with it.
+    """
+    frames = frames * _real_frames(frames, lengths)
+    return (frames > frames.amax(dim=1, keepdim=True) / 2) * present[:, None]
+
+
 def pool_targets(frames: Tensor, factor: int) -> Tensor:
     """Frame targets on a grid `factor` times coarser: the share of each frame that the event covers."""
     if factor == 1:

@@ -7,6 +7,7 @@ import torch
 from hyperpyyaml import load_hyperpyyaml
 from torch import nn
 
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.recipe import chain
 from glmt_lobes.recipe.dry_run import check_settings
 from glmt_lobes.recipe.settings import HPARAMS, STAGES
@@ -102,3 +103,19 @@ def test_the_baseline_gets_as_many_steps_as_both_stages(preset):
     assert all(tree["min_steps_per_epoch"] == tree["max_steps_per_epoch"] for tree in trees)
     gl, mt, baseline = (tree["number_of_epochs"] * tree["max_steps_per_epoch"] for tree in trees)
     assert gl + mt == baseline
+
+
+def test_a_setting_that_refers_to_itself_scales_its_earlier_value():
+    scaled = ["--preset=small", "--rnn_size=!ref <rnn_size> * 3 // 2"]
+    assert check_settings(chain.plan("mt", scaled)[0])["student"].frame_scorer.rnn.hidden_size == 96
+    with pytest.raises(GlmtError, match="cannot work out rnn_size"):
+        chain.plan("mt", ["--rnn_size=!ref <rnn_size> // 0"])
+
+
+@pytest.mark.parametrize("base", [[], ["small"]], ids=str)
+def test_plus_takes_no_more_epochs_than_what_it_follows(base):
+    def epochs(presets):
+        stages = chain.plan("all", ["--preset", ",".join(presets)] if presets else [])
+        return sum(settings.tree["number_of_epochs"] for settings in stages[:2])
+
+    assert epochs([*base, "plus"]) <= epochs(base)

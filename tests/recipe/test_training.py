@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 from glmt_lobes import SoundEventDetector, cli
-from tests.recipe.runs import checkpoint, read_json, train
+from tests.recipe.runs import assert_same_run, checkpoint, read_json, train
 
 RECIPE = Path(__file__).parents[2] / "recipes" / "DCASE2020" / "GLMT"
 
@@ -137,3 +137,24 @@ def test_debug_runs_in_a_folder_of_its_own(toy_corpus, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli.main(["train", "gl", "--debug", "--preset", "toy", "--data_folder", str(toy_corpus)]) == 0
     assert read_json(tmp_path / "results/debug/gl/history.json")["epochs"][-1]["steps"] == 4
+
+
+def test_plus_trains_at_the_papers_sizes(toy_corpus, tmp_path):
+    short = [
+        "--preset=plus",
+        f"--data_folder={toy_corpus}",
+        "--number_of_epochs=1",
+        "--max_steps_per_epoch=1",
+    ]
+    assert cli.main(["train", "gl", *short, f"--output_folder={tmp_path / 'gl'}"]) == 0
+    assert cli.main(["train", "mt", *short, f"--output_folder={tmp_path / 'mt'}", "--pretrained_ps"]) == 0
+    assert read_json(tmp_path / "mt" / "results.json")["tuning"]["metric"] == "event_f1"
+    assert checkpoint(tmp_path / "mt")["student.embedding_pooling.weight"].shape == (4, 426)
+
+
+def test_without_strong_labels_self_training_changes_nothing(toy_corpus, tmp_path, capsys):
+    for weight in (0, 2):
+        overrides = ["--subsets={synthetic: null}", f"--self_training_weight={weight}"]
+        assert train("mt", toy_corpus, tmp_path / str(weight), *overrides) == 0
+    assert "Self-training is off" in capsys.readouterr().err
+    assert_same_run(tmp_path / "0", tmp_path / "2")

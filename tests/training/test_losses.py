@@ -79,3 +79,9 @@ def test_pt_noise_is_in_natural_log_units():
     torch.manual_seed(0)
     magnitudes = 10 ** (add_log_noise(torch.zeros(1, 20000, 1), 0.15) / 20)
     assert magnitudes.log().std().item() == pytest.approx(0.15, rel=0.03)
+
+
+def test_pseudo_labels_go_by_each_classs_own_peak_outside_the_padding():
+    frames = torch.tensor([[[0.01, 0.9], [0.08, 0.4], [0.1, 0.5], [1.0, 1.0]]])
+    labels = losses.pseudo_labels(frames, torch.tensor([[1.0, 0.25]]), torch.tensor([0.75]))
+    assert labels[0].tolist() == [[0, 0.25], [1, 0], [1, 0.25], [0, 0]]

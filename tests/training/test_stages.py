@@ -15,6 +15,8 @@ from glmt_lobes.training.guided_learning import GuidedLearning
 from glmt_lobes.training.mean_teacher import MeanTeacher
 from glmt_lobes.training.stage import Runtime
 
+MUON = "!name:glmt_lobes.Muon {lr: 0.005}"
+
 
 @pytest.fixture
 def make_stage(tmp_path):
@@ -90,6 +92,31 @@ def test_clips_counted_by_each_loss(make_stage, batch):
     assert counts(make_stage("mt"), replace(batch, guide=torch.rand(4, 3)))[5:] == [2, 2]
 
 
+def test_self_training_counts_the_frames_of_all_but_strong_clips(make_stage, batch):
+    stage = make_stage("mt", "--self_training_weight", "1")
+    assert terms_of(stage, batch)[4].elements == 3 * 20 * 3
+    assert lobes_reached(stage, batch)[4] == named("student", *FRAME)
+
+
+def test_pseudo_labels_peak_at_the_known_tags_or_else_between_teacher_and_pt(make_stage, batch):
+    stage, heard = make_stage("mt"), []
+    stage.networks.teacher.register_forward_hook(lambda *call: heard.append(call[2]))
+    batch = replace(batch, guide=torch.rand(4, 3))
+    (_, targets), _ = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
+    peaks = targets.labels.amax(dim=1)
+    assert peaks[3].tolist() == [1, 0, 1]
+    torch.testing.assert_close(peaks[[0, 2]], (heard[0].clip + batch.guide)[[0, 2]] / 2)
+
+
+def test_the_teacher_hears_overlaid_clips_apart_and_its_targets_are_joined(make_stage, batch):
+    stage, heard = make_stage("mt", "--overlay_share", "1"), []
+    stage.networks.teacher.register_forward_hook(lambda *call: heard.append(call[2]))
+    (_, targets), mixed = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
+    apart = heard[0].frames
+    torch.testing.assert_close(targets.frames, torch.maximum(apart, apart[[2, 1, 0, 3]]))
+    assert (mixed.features != batch.features).flatten(1).any(dim=1).tolist() == [True, False, True, False]
+
+
 def test_released_freezes_the_front_end_but_not_its_statistics(make_stage, batch):
     stage = make_stage("mt", "--preset", "released")
     assert set().union(*lobes_reached(stage, batch)) == named("student", *INSTANCE[1:])
@@ -109,7 +136,7 @@ def test_the_teacher_starts_as_the_student_and_then_is_their_mean(make_stage, ba
     torch.testing.assert_close(list(stage.networks.teacher.parameters()), means)
 
 
-@pytest.mark.parametrize("overrides", [[], ["--opt_class", "{fused: false}"]])
+@pytest.mark.parametrize("overrides", [[], ["--opt_class", "{fused: false}"], ["--opt_class", MUON]])
 @pytest.mark.parametrize("name", ["gl", "mt", "baseline"])
 def test_a_nan_batch_leaves_no_trace(make_stage, batch, name, overrides):
     stage = make_stage(name, *overrides)
