@@ -26,6 +26,7 @@ _LOBES = {
 _OTHERS = {
     "Augmenter": "training.augmentation",
     "EmbeddingFrontEnd": "lobes.pretrained_encoder",
+    "Imitator": "training.imitation",
     "Muon": "training.muon",
     "PretrainedEncoder": "lobes.pretrained_encoder",
     "Schedule": "training.schedule",

@@ -88,6 +88,8 @@ ps: !new:glmt_lobes.EventNetwork
     n_classes: !ref <n_classes>
 
 tag_encoder: null            # A frozen encoder whose embeddings PT reads in place of the log-mel
+encoder_size: null           # Its width times the number of its layers that are read
+imitator: null               # Has PS's front end learn those embeddings
 pt_size: 256
 pt_front_end: !new:glmt_lobes.PTFrontEnd
   n_mels: !ref <n_mels>

@@ -113,6 +113,10 @@ student: !new:glmt_lobes.EventNetwork
     n_classes: !ref <n_classes>
     softmax_over: !ref <attention_softmax>
 
+tag_encoder: null            # As in step 1, whose cached embeddings the imitator reads
+encoder_size: null
+imitator: null
+
 modules:                     # The stage adds the teacher, a copy of the student
   normalizer: !ref <normalizer>
   student: !ref <student>

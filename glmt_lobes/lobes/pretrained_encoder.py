@@ -112,7 +112,7 @@ class EmbeddingFrontEnd(nn.Module):
     def forward(self, embeddings: Tensor, lengths: Tensor | None = None) -> Tensor:
         if embeddings.shape[2] != self.input_size:
             raise GlmtError(
-                f"the encoder gives {embeddings.shape[2]} features, and PT's input_size is {self.input_size}"
+                f"the encoder gives {embeddings.shape[2]} features, and encoder_size is {self.input_size}"
             )
         maps = masked_batch_norm(self.norm, embeddings[:, :, None].permute(0, 3, 1, 2), lengths)
         return self.layers(maps.permute(0, 2, 3, 1)[:, :, 0])

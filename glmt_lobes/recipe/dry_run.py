@@ -13,6 +13,8 @@ def check_settings(settings: Settings) -> dict[str, Any]:
     """Build the stage for a stand-in class and run its networks once, so that a mistake shows at once."""
     hparams = settings.build(n_classes=1)
     build_settings(hparams["decoding"], ["any class"], [])
+    if hparams.get("imitator") is not None and hparams.get("tag_encoder") is None:
+        raise GlmtError("an imitator needs a tag_encoder")
     kept = ["ps"] if settings.stage == "gl" else ["student", "teacher"]
     for name, entry in hparams["detectors"].items():
         if not isinstance(entry, dict) or entry.get("network") not in kept:

@@ -17,6 +17,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["validation_share", "held_out_strong_share"], (0.0, 0.9)),
     **dict.fromkeys(["consistency_weight", "guide_weight", "pt_noise", "ckpt_interval_minutes"], (0.0, 1e9)),
     "attention_temperature": (1e-3, 1e9),
+    "encoder_size": _COUNT,
     "seed": (0, 2**32 - 1),
     "lr": (1e-12, 1e12),
     "batch_size": (1, 4096),
@@ -25,7 +26,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "num_workers": (0, 256),
     "max_grad_norm": (-math.inf, math.inf),
 }
-_OPTIONAL = ("max_steps_per_epoch", "max_grad_norm", "num_workers", "attention_temperature")
+_OPTIONAL = ("max_steps_per_epoch", "max_grad_norm", "num_workers", "attention_temperature", "encoder_size")
 
 
 def _is_number(value: Any, least: float, most: float) -> bool:

@@ -42,10 +42,19 @@ class Augmenter:
 
 def _rolled(batch: Batch) -> Batch:
     """Rotate each clip in time, within its own length."""
-    clips, frames, _ = batch.features.shape
-    counts = frame_counts(torch.ones(clips) if batch.lengths is None else batch.lengths, frames)[:, None]
-    time = torch.arange(frames)
-    source = torch.where(time < counts, (time + (torch.rand(clips, 1) * counts).long()) % counts, time)
-    source = source.to(batch.features.device, non_blocking=True)
-    rows = torch.arange(clips, device=source.device)[:, None]
-    return replace(batch, features=batch.features[rows, source], frames=batch.frames[rows, source])
+    shares = torch.rand(len(batch.features), 1)
+
+    def roll(sequence: Tensor, lengths: Tensor | None) -> Tensor:
+        clips, steps, _ = sequence.shape
+        counts = frame_counts(torch.ones(clips) if lengths is None else lengths, steps)[:, None]
+        time = torch.arange(steps)
+        source = torch.where(time < counts, (time + (shares * counts).long()) % counts, time)
+        source = source.to(sequence.device, non_blocking=True)
+        return sequence[torch.arange(clips, device=source.device)[:, None], source]
+
+    return replace(
+        batch,
+        features=roll(batch.features, batch.lengths),
+        frames=roll(batch.frames, batch.lengths),
+        embeddings=None if batch.embeddings is None else roll(batch.embeddings, batch.embedding_lengths),
+    )

@@ -17,6 +17,7 @@ _RETURN_BASE, _RETURN_AFTER_EPOCH = 0.996, 5
 class Predictions(NamedTuple):
     pt: Tensor
     ps: Tensor
+    imitation: list[losses.Term]
 
 
 class GuidedLearning(Stage):
@@ -35,13 +36,13 @@ class GuidedLearning(Stage):
             pt = self.modules.pt(normalize(noisy, batch.synthetic), batch.lengths).clip
         else:
             pt = self.modules.pt(batch.embeddings, batch.embedding_lengths).clip
-        features = normalize(augmenter.distort(batch.features), batch.synthetic)
-        return Predictions(pt, self.modules.ps(features, batch.lengths).clip), batch
+        ps = self.modules.ps(normalize(augmenter.distort(batch.features), batch.synthetic), batch.lengths)
+        return Predictions(pt, ps.clip, self.imitation(ps, batch)), batch
 
     def compute_objectives(
         self, predictions: Predictions, batch: Batch, stage: speechbrain.Stage
     ) -> list[losses.Term]:
-        pt, ps = predictions
+        pt, ps, imitation = predictions
         terms = [
             losses.whole_batch_clip_loss(pt, batch.tags, batch.has_tags),
             losses.whole_batch_clip_loss(ps, batch.tags, batch.has_tags),
@@ -50,4 +51,4 @@ class GuidedLearning(Stage):
         if self.hparams.ps_teaches_pt:
             weight = 1 - _RETURN_BASE ** max(int(self.epochs_done) + 1 - _RETURN_AFTER_EPOCH, 0)
             terms.append(losses.guided_loss(pt, ps, ~batch.has_tags).times(weight))
-        return terms
+        return terms + imitation

@@ -25,6 +25,7 @@ class TeacherTargets(NamedTuple):
 class Predictions(NamedTuple):
     student: HeadScores
     teacher: TeacherTargets
+    imitation: list[losses.Term]
 
 
 def _targets(teacher: HeadScores, heard: Batch, overlay: Overlay) -> TeacherTargets:
@@ -69,21 +70,22 @@ class MeanTeacher(Stage):
             noisy = add_mel_noise(features, batch.lengths, settings.teacher_snr_db)
             features = torch.where(torch.rand_like(features[:, :1, :1]) < 0.5, noisy, features)
         student = self.modules.student(normalize(features, batch.synthetic), batch.lengths)
+        imitation = self.imitation(student, batch, overlay.alone)  # The encoder never heard the sums.
         with torch.no_grad():
             if self.frozen:
                 noise = torch.randn_like(student.sequence) * settings.teacher_feature_noise
                 teacher = self.networks.teacher.score(student.sequence + noise, student.lengths)
-                return Predictions(student, _targets(teacher, mixed, Overlay())), mixed
+                return Predictions(student, _targets(teacher, mixed, Overlay()), imitation), mixed
             # Its own distortion, not none: its BatchNorm statistics must suit the student's weights.
             distorted = settings.augmenter.distort(batch.features)
             noisy = add_mel_noise(distorted, batch.lengths, settings.teacher_snr_db)
             teacher = self.networks.teacher(normalize(noisy, batch.synthetic), batch.lengths)
-            return Predictions(student, _targets(teacher, batch, overlay)), mixed
+            return Predictions(student, _targets(teacher, batch, overlay), imitation), mixed
 
     def compute_objectives(
         self, predictions: Predictions, batch: Batch, stage: speechbrain.Stage
     ) -> list[losses.Term]:
-        (student, teacher), settings = predictions, self.hparams
+        (student, teacher, imitation), settings = predictions, self.hparams
         assert student.instance_clip is not None
         tagged = batch.has_tags if settings.clip_loss_on_strong else batch.has_tags & ~batch.has_frames
         frames = losses.pool_targets(batch.frames, self.networks.student.time_pooling)
@@ -108,7 +110,7 @@ class MeanTeacher(Stage):
         if batch.guide is not None:
             guided = (losses.clip_loss(scores, batch.guide, ~batch.has_tags) for scores in clip_heads)
             terms += [term.times(settings.guide_weight) for term in guided]
-        return terms
+        return terms + imitation
 
     def after_step(self) -> None:
         teacher, student = self.networks.teacher, self.networks.student

@@ -34,6 +34,13 @@ class Overlay:
         merit = torch.rand(clips, clips, device=kind.device).where(suits, -2)
         return cls(merit.fill_diagonal_(-1).argmax(dim=1))
 
+    @property
+    def alone(self) -> Tensor | None:
+        """Which clips stay as they are; None for all."""
+        if self.partners is None:
+            return None
+        return self.partners == torch.arange(len(self.partners), device=self.partners.device)
+
     def union(self, targets: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Clip or frame targets of the sums. With `lengths`, padding adds nothing."""
         if self.partners is None:
@@ -42,22 +49,21 @@ class Overlay:
         return torch.maximum(targets, audible[self.partners])
 
     def applied(self, batch: Batch) -> Batch:
-        if self.partners is None:
+        if self.partners is None or (alone := self.alone) is None:
             return batch
+        summed = _summed(batch.features, batch.lengths, self.partners)
         return replace(
             batch,
-            features=self._summed(batch.features, batch.lengths, self.partners),
+            features=torch.where(alone[:, None, None], batch.features, summed),
             tags=self.union(batch.tags),
             frames=self.union(batch.frames),
             guide=None if batch.guide is None else self.union(batch.guide),
         )
 
-    @staticmethod
-    def _summed(features: Tensor, lengths: Tensor | None, partners: Tensor) -> Tensor:
-        power = (features / _DB_PER_LOG_POWER).exp()
-        real = torch.ones_like(power[..., :1]) if lengths is None else mask_for(power, lengths)
-        level = (power * real).sum(dim=(1, 2), keepdim=True) / real.sum(dim=1, keepdim=True)
-        gain = 10 ** (torch.empty_like(level).uniform_(_QUIETEST, _LOUDEST) / 10) * level / level[partners]
-        alone = partners == torch.arange(len(partners), device=partners.device)
-        summed = (power + gain * (power * real)[partners]).log() * _DB_PER_LOG_POWER
-        return torch.where(alone[:, None, None], features, summed)
+
+def _summed(features: Tensor, lengths: Tensor | None, partners: Tensor) -> Tensor:
+    power = (features / _DB_PER_LOG_POWER).exp()
+    real = torch.ones_like(power[..., :1]) if lengths is None else mask_for(power, lengths)
+    level = (power * real).sum(dim=(1, 2), keepdim=True) / real.sum(dim=1, keepdim=True)
+    gain = 10 ** (torch.empty_like(level).uniform_(_QUIETEST, _LOUDEST) / 10) * level / level[partners]
+    return (power + gain * (power * real)[partners]).log() * _DB_PER_LOG_POWER

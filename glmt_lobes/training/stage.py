@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import speechbrain
@@ -19,6 +19,7 @@ from torch.nn.parallel import DistributedDataParallel
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.data.batches import Batch
 from glmt_lobes.data.sampler import StreamBatchSampler
+from glmt_lobes.lobes.network import HeadScores
 from glmt_lobes.training import processes
 from glmt_lobes.training.checkpoints import AtomicCheckpointer, Progress
 from glmt_lobes.training.guard import StepGuard
@@ -45,13 +46,16 @@ class Runtime:
 class Stage(speechbrain.Brain):
     """A subclass adds `compute_forward`, and `compute_objectives`, which returns the terms of its loss."""
 
-    trained: ClassVar[tuple[str, ...]]  #: The `modules` that the optimizer trains, a parameter group each.
+    trained: tuple[str, ...]  #: The `modules` that the optimizer trains, a parameter group each.
 
     def __init__(self, hparams: Mapping[str, Any], runtime: Runtime) -> None:
         self.runtime, self.progress = runtime, Progress()
         checkpointer = AtomicCheckpointer(runtime.save_folder, self.progress)
         options = {"device": runtime.device, "precision": runtime.precision}
-        super().__init__(hparams["modules"], hparams["opt_class"], hparams, options, checkpointer)
+        modules = dict(hparams["modules"])
+        if hparams.get("imitator") is not None:
+            modules["imitator"], self.trained = hparams["imitator"], (*self.trained, "imitator")
+        super().__init__(modules, hparams["opt_class"], hparams, options, checkpointer)
         #: The modules themselves: DDP wraps those in `self.modules`.
         self.networks: Any = nn.ModuleDict(dict(self.modules))
         checkpointer.add_recoverables({"networks": self.networks, "epoch": hparams["epoch_counter"]})
@@ -60,6 +64,9 @@ class Stage(speechbrain.Brain):
     @property
     def epochs_done(self) -> float:
         return self.optimizer_step / self.runtime.sampler.steps
+
+    def imitation(self, scores: HeadScores, batch: Batch, counted: Tensor | None = None) -> list[Term]:
+        return [self.modules.imitator(scores, batch, counted)] if "imitator" in self.trained else []
 
     def after_step(self) -> None:
         """Called after each step of the optimizer, before the step is counted."""

@@ -1,12 +1,27 @@
-# PT is a frozen pretrained encoder with a small head. The detector that is saved does not need it.
+# A frozen pretrained encoder teaches: PT is a small head on it, and the student's front end imitates it.
+# The detector that is saved does not need it.
 gl:
   tag_encoder: !new:glmt_lobes.PretrainedEncoder
     source: openai/whisper-base
     layers: [2, 4, 6]
     pool: 5
+  encoder_size: 1536
   pt_front_end: !new:glmt_lobes.EmbeddingFrontEnd
-    input_size: 1536         # The encoder's width times the number of layers
+    input_size: !ref <encoder_size>
     output_size: !ref <pt_size>
     dropout: 0.3
+  imitator: !new:glmt_lobes.Imitator
+    input_size: !ref <ps_size>
+    encoder_size: !ref <encoder_size>
+    weight: 2.0
 mt:
+  tag_encoder: !new:glmt_lobes.PretrainedEncoder
+    source: openai/whisper-base
+    layers: [2, 4, 6]
+    pool: 5
+  encoder_size: 1536
+  imitator: !new:glmt_lobes.Imitator
+    input_size: !ref <ps_size>
+    encoder_size: !ref <encoder_size>
+    weight: 5.0
   guide_weight: 1.0

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from glmt_lobes import PretrainedEncoder, SoundEventDetector
-from tests.recipe.runs import read_json, train
+from tests.recipe.runs import checkpoint, read_json, train
 
 transformers = pytest.importorskip("transformers")
 
@@ -58,16 +58,19 @@ def test_embeddings_follow_the_length_of_the_audio(tmp_path, family, steps):
 
 
 @pytest.mark.parametrize("family", [whisper, ast])
-def test_only_step_one_needs_the_encoder_and_results_name_it(toy_corpus, tmp_path, monkeypatch, family):
+def test_the_encoder_is_needed_only_to_fill_the_cache_and_results_name_it(
+    toy_corpus, tmp_path, monkeypatch, family
+):
     saved(family, tmp_path / "encoder")
     presets = "--preset=plus,pretrained"
     encoder = [
         f"--tag_encoder={{source: {tmp_path / 'encoder'}, layers: [2]}}",
-        "--pt_front_end={input_size: 8}",
+        "--encoder_size=8",
     ]
     assert train("gl", toy_corpus, tmp_path / "gl", presets, *encoder) == 0
     shutil.rmtree(tmp_path / "encoder")
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert train("mt", toy_corpus, tmp_path / "mt", presets, "--pretrained_ps") == 0
-    assert str(tmp_path / "encoder") in read_json(tmp_path / "mt" / "results.json")["outside_data"]
+    assert train("mt", toy_corpus, tmp_path / "mt", presets, "--pretrained_ps", *encoder) == 0
+    assert read_json(tmp_path / "mt" / "results.json")["outside_data"] == str(tmp_path / "encoder")
+    assert checkpoint(tmp_path / "mt")["imitator.linear.weight"].shape[0] == 8
     assert len(SoundEventDetector.from_hparams(tmp_path / "mt" / "model").labels) == 4

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
@@ -26,6 +28,15 @@ def test_a_time_shift_rotates_targets_with_the_sound_and_leaves_padding_last(cou
     for before, after, count in zip(batch.frames, shifted.frames, counts, strict=True):
         assert any(torch.equal(after[:count], before[:count].roll(shift, 0)) for shift in range(count))
         assert (after[count:] == 7).all()
+
+
+def test_a_time_shift_rotates_embeddings_by_the_same_share_of_the_clip():
+    torch.manual_seed(0)
+    seconds = [(torch.arange(steps) / steps).expand(20, -1)[..., None] for steps in (12, 6)]
+    batch = replace(batch_of([12] * 20), features=seconds[0], embeddings=seconds[1])
+    shifted = Augmenter(time_shift=True).rearrange(batch)
+    starts = shifted.features[:, 0], shifted.embeddings[:, 0]
+    assert len(starts[1].unique()) > 3 and (starts[0] - starts[1]).abs().max() < 1 / 6
 
 
 def test_band_gains_are_bounded_and_constant_in_time():

@@ -102,7 +102,7 @@ def test_pseudo_labels_peak_at_the_known_tags_or_else_between_teacher_and_pt(mak
     stage, heard = make_stage("mt"), []
     stage.networks.teacher.register_forward_hook(lambda *call: heard.append(call[2]))
     batch = replace(batch, guide=torch.rand(4, 3))
-    (_, targets), _ = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
+    (_, targets, _), _ = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
     peaks = targets.labels.amax(dim=1)
     assert peaks[3].tolist() == [1, 0, 1]
     torch.testing.assert_close(peaks[[0, 2]], (heard[0].clip + batch.guide)[[0, 2]] / 2)
@@ -111,10 +111,24 @@ def test_pseudo_labels_peak_at_the_known_tags_or_else_between_teacher_and_pt(mak
 def test_the_teacher_hears_overlaid_clips_apart_and_its_targets_are_joined(make_stage, batch):
     stage, heard = make_stage("mt", "--overlay_share", "1"), []
     stage.networks.teacher.register_forward_hook(lambda *call: heard.append(call[2]))
-    (_, targets), mixed = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
+    (_, targets, _), mixed = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
     apart = heard[0].frames
     torch.testing.assert_close(targets.frames, torch.maximum(apart, apart[[2, 1, 0, 3]]))
     assert (mixed.features != batch.features).flatten(1).any(dim=1).tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize(("name", "network", "clips"), [("gl", "ps", 4), ("mt", "student", 2)])
+def test_imitation_trains_the_front_end_on_clips_that_are_not_overlaid(
+    make_stage, batch, name, network, clips
+):
+    overlay = ["--overlay_share=1"] * (name == "mt")
+    stage = make_stage(name, "--preset=pretrained", "--encoder_size=16", *overlay)
+    batch = replace(batch, embeddings=torch.randn(4, 5, 16))
+    assert terms_of(stage, batch)[-1].elements == clips * 5
+    assert lobes_reached(stage, batch)[-1] == {f"{network}.front_end", "imitator.linear"}
+    before = stage.networks.imitator.linear.weight.clone()
+    stage.fit_batch(batch)
+    assert not torch.equal(stage.networks.imitator.linear.weight, before)
 
 
 def test_released_freezes_the_front_end_but_not_its_statistics(make_stage, batch):
