@@ -59,18 +59,26 @@ def mixed_plan(corpus: Corpus, per_batch: Mapping[str, int]) -> BatchPlan:
 class StreamBatchSampler(Sampler[list[int]]):
     """Batches that depend only on the seed, the epoch and the step. A short stream is reshuffled and reused.
 
-    Every process draws the same global batch and takes its own part of it.
+    Every process draws the same global batch and takes its own part of it, which is dealt `together` clips
+    at a time. Overlaying needs two, so that a clip meets another of its stream.
     """
 
     def __init__(
-        self, streams: Sequence[Stream], steps: int, seed: int, rank: int = 0, world_size: int = 1
+        self,
+        streams: Sequence[Stream],
+        steps: int,
+        seed: int,
+        rank: int = 0,
+        world_size: int = 1,
+        together: int = 1,
     ) -> None:
         size = sum(stream.per_batch for stream in streams)
-        if size < world_size:
-            raise GlmtError(f"a batch of {size} clips cannot be shared among {world_size} processes")
+        if size <= together * (world_size - 1):
+            how = " in pairs, as overlay_share needs" * (together > 1)
+            raise GlmtError(f"a batch of {size} clips cannot be shared among {world_size} processes{how}")
         self.streams = [stream for stream in streams if stream.per_batch]
         self.steps, self.seed = steps, seed
-        self.rank, self.world_size = rank, world_size
+        self.own_places = np.arange(size) // together % world_size == rank
         self.set_epoch(1)
 
     def set_epoch(self, epoch: int, steps_done: int = 0) -> None:
@@ -87,4 +95,4 @@ class StreamBatchSampler(Sampler[list[int]]):
             passes = [random.permutation(len(stream.rows)) for _ in range(-(-needed // len(stream.rows)))]
             parts.append(stream.rows.start + np.concatenate(passes)[:needed].reshape(self.steps, -1))
         for batch in np.concatenate(parts, axis=1)[self.steps_done :]:
-            yield batch[self.rank :: self.world_size].tolist()
+            yield batch[self.own_places].tolist()

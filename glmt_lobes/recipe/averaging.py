@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
@@ -16,11 +17,14 @@ from glmt_lobes.evaluation.tuning import tune_run
 from glmt_lobes.inference.architecture import averaged_architecture
 from glmt_lobes.inference.model_folder import ARCHITECTURE, SavedModel, load_model, save_model
 from glmt_lobes.lobes.network import Detector, NetworkAverage
+from glmt_lobes.recipe.pretraining import listed_once
 
 DETECTOR = "Average"
 
 
-def average_runs(folders: Sequence[Path], output: Path, trust_code: bool = False) -> dict[str, Any]:
+def average_runs(
+    folders: Sequence[Path], output: Path, system: str | None = None, trust_code: bool = False
+) -> dict[str, Any]:
     """Write a run folder with tuned decoding, from saved scores alone, and return its results."""
     if output.exists() and any(output.iterdir()):
         raise GlmtError(f"{output} is not empty; choose another --output_folder")
@@ -32,7 +36,7 @@ def average_runs(folders: Sequence[Path], output: Path, trust_code: bool = False
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=output.parent) as scratch:
         folder = Path(scratch, "run")
-        results = _write_results(folder, runs, models[0].labels)
+        results = _write_results(folder, runs, models[0].labels, system or _name(runs))
         _write_model(folder, runs, models, results["outside_data"])
         results = tune_run(folder)
         folder.replace(output.resolve())
@@ -49,14 +53,27 @@ def _check_alike(runs: Sequence[Run], models: Sequence[SavedModel]) -> None:
             "features or frame rates": (repr(model.detector.features), model.detector.grid),
             "window lengths": model.window_seconds,
             "test clips": clips,
-            "feature statistics": [part.tolist() for part in model.detector.normalizer.state_dict().values()],
             "decoding settings": run.results["untuned_decoding"],
         }
 
     first, *others = map(facts, runs, models)
-    for run, theirs in zip(runs[1:], others, strict=True):
+    for run, model, theirs in zip(runs[1:], models[1:], others, strict=True):
+        pair = f"{runs[0].folder} and {run.folder}"
         if different := [name for name in first if first[name] != theirs[name]]:
-            raise GlmtError(f"{runs[0].folder} and {run.folder} have different {different[0]}")
+            raise GlmtError(f"{pair} have different {different[0]}")
+        statistics = (each.detector.normalizer.state_dict() for each in (models[0], model))
+        try:  # Features from a CPU and from a GPU differ in their last digits.
+            torch.testing.assert_close(*statistics, rtol=0, atol=1e-3)
+        except AssertionError:
+            raise GlmtError(
+                f"{pair} have different feature statistics; was the training audio the same?"
+            ) from None
+
+
+def _name(runs: Sequence[Run]) -> str:
+    """With the seeds, so that `glmt compare` takes no two averages for seeds of one system."""
+    kinds = dict.fromkeys(f"{run.system} {run.record('run').get('stage', '')}".strip() for run in runs)
+    return f"{' and '.join(kinds)}, seeds {'+'.join(map(str, sorted(run.seed for run in runs)))}"
 
 
 def _mean(scores: Sequence[ClipScores]) -> ClipScores:
@@ -64,10 +81,8 @@ def _mean(scores: Sequence[ClipScores]) -> ClipScores:
     return replace(scores[0], frames=frames, clip=clip)
 
 
-def _write_results(folder: Path, runs: Sequence[Run], labels: tuple[str, ...]) -> dict[str, Any]:
+def _write_results(folder: Path, runs: Sequence[Run], labels: tuple[str, ...], system: str) -> dict[str, Any]:
     first = runs[0]
-    kinds = dict.fromkeys(f"{run.system} {run.record('run').get('stage', '')}".strip() for run in runs)
-    outside_data = dict.fromkeys(filter(None, (run.results["outside_data"] for run in runs)))
     scores = {
         split: list(map(_mean, zip(*(run.scores(run.detector, split) for run in runs), strict=True)))
         for split in first.splits
@@ -76,9 +91,9 @@ def _write_results(folder: Path, runs: Sequence[Run], labels: tuple[str, ...]) -
     listed = {split: first.reference(split).listed for split in first.splits}
     return write_results(
         folder,
-        system=f"{len(runs)} of {' and '.join(kinds)}",
+        system=system,
         seed=min(run.seed for run in runs),
-        outside_data="; ".join(outside_data) or None,
+        outside_data=listed_once(run.results["outside_data"] for run in runs),
         corpus=Corpus(labels, (), (), (), test_sets, listed, {}),
         scores={DETECTOR: scores},
         settings=first.settings("untuned_decoding"),

@@ -24,8 +24,14 @@ def check_settings(settings: Settings) -> dict[str, Any]:
             features = hparams["compute_features"](torch.rand(2, hparams["sample_rate"]))
             for name, module in hparams["modules"].items():
                 if name != "pt" or hparams["tag_encoder"] is None:
-                    module.eval()(features)
+                    scores = module.eval()(features)
+                    if name in kept and hparams.get("imitator") is not None:
+                        hparams["imitator"].linear(scores.sequence)
     except (RuntimeError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise GlmtError(f"the modules of {settings.stage} do not fit together: {cause}") from error
+    try:
+        hparams["opt_class"]([torch.nn.Parameter(torch.zeros(2, 2))])
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise GlmtError(f"cannot build opt_class: {str(error).splitlines()[0]}") from error
     return hparams

@@ -64,7 +64,10 @@ def make_sampler(hparams: Mapping[str, Any], corpus: Corpus) -> StreamBatchSampl
         plan = mixed_plan(corpus, hparams["batch_mix"])
     steps = max(plan.natural_steps, hparams["min_steps_per_epoch"])
     steps = min(steps, hparams["max_steps_per_epoch"] or steps)
-    return StreamBatchSampler(plan.streams, steps, hparams["seed"], processes.rank(), processes.world_size())
+    together = 2 if hparams.get("overlay_share") else 1
+    return StreamBatchSampler(
+        plan.streams, steps, hparams["seed"], processes.rank(), processes.world_size(), together
+    )
 
 
 def _ignore_interrupts(_worker: int) -> None:

@@ -50,6 +50,8 @@ def _expectation(key: str, value: Any, earlier: Any) -> str | None:
             if known and all(_is_number(n, 0, 4096) for n in value.values())
             else "counts of weak, strong and unlabelled"
         )
+    if key in ("tag_encoder", "imitator") and value is None:
+        return None
     if key == "pretrained_ps":
         return None if isinstance(value, bool | str) else "true, false or a folder"
     if isinstance(earlier, bool):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from glmt_lobes.core.files import replacing
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.feature_cache import audio_key
 from glmt_lobes.inference.model_folder import MANIFEST, load_model
+from glmt_lobes.lobes.network import NetworkAverage
 from glmt_lobes.recipe.run_record import identity, read_record
 
 logger = logging.getLogger(__name__)
@@ -54,7 +55,11 @@ def outside_data(settings: Mapping[str, Any], source: Source | None) -> str | No
     """What a run has learnt from besides its corpus, by its flat settings and those of its source."""
     encoder = settings.get("tag_encoder.source") or settings.get("tag_encoder")
     inherited = source.record.get("outside_data") if source and source.record else None
-    return "; ".join(dict.fromkeys(filter(None, [settings["outside_data"], encoder, inherited]))) or None
+    return listed_once([settings["outside_data"], encoder, inherited])
+
+
+def listed_once(lists: Iterable[str | None]) -> str | None:
+    return "; ".join(dict.fromkeys(item for text in lists if text for item in text.split("; "))) or None
 
 
 def step_one_folder(hparams: Mapping[str, Any]) -> Path:
@@ -86,7 +91,7 @@ def load_starting_weights(hparams: Mapping[str, Any], corpus: Corpus) -> Source 
         return source
     for key in ("freeze_front_end", "guide_weight"):
         if hparams.get(key):
-            raise GlmtError(f"{key} needs step 1: add --pretrained_ps")
+            raise GlmtError(f"{key} needs step 1: add --pretrained_ps, or turn {key} off")
     if hparams["pretrained_front_end"]:
         return _load(
             Path(hparams["pretrained_front_end"]).expanduser(), hparams, network, ["front_end"], None
@@ -119,9 +124,11 @@ def _load(
             f"{folder} was trained on other classes ({different});"
             " --pretrained_front_end takes its front end alone"
         )
+    if isinstance(saved.detector.network, NetworkAverage):
+        raise GlmtError(f"{folder} is an average, with no single front end; give one of its members")
     weights: dict[str, Tensor] = {}
     for name in lobes:
-        theirs, ours = getattr(saved.detector.network, name, None), getattr(network, name)
+        theirs, ours = getattr(saved.detector.network, name), getattr(network, name)
         if theirs is None or _shape(theirs) != _shape(ours):
             raise GlmtError(
                 f"the {name} in {folder} has another shape than this run's; are the presets the same?"

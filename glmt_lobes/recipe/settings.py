@@ -71,7 +71,7 @@ def _from_earlier(key: str, expression: str, earlier: Any) -> Any:
     """A setting that refers to itself means its earlier value, so one preset can scale another's."""
     try:
         return load_hyperpyyaml(f"{key}: {earlier}\n_result: !ref {expression}")["_result"]
-    except (ValueError, ArithmeticError, SyntaxError, YAMLError):
+    except (ValueError, TypeError, LookupError, ArithmeticError, SyntaxError, YAMLError):
         raise GlmtError(f"cannot work out {key} as {expression}, from {earlier}") from None
 
 
@@ -104,6 +104,8 @@ class Settings:
         for key in required:
             if key not in settings.tree and not isinstance(required[key], dict):
                 raise GlmtError(f"{path} lacks the setting {key}; see {HPARAMS / settings.stage}.yaml")
+        if "small" in presets and {"plus", "pretrained"} & set(presets[: presets.index("small")]):
+            raise GlmtError("small goes before plus and pretrained, as in --preset small,plus")
         applied = [Path(preset).stem for preset in presets if settings._apply_preset(preset)]
         if applied:
             earlier = [] if settings.tree["system"] == "paper" else [settings.tree["system"]]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-#: Matrices with a shorter side, such as a head's for a few classes, are left to Adam.
+#: Matrices with a shorter side are left to Adam.
 _LEAST_SIDE = 16
 _MOMENTUM = 0.95
 #: Five rounds of this quintic take every singular value that is not tiny to between 0.7 and 1.2.
@@ -26,16 +26,20 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def _is_matrix(weight: Tensor) -> bool:
-    return weight.ndim > 1 and min(len(weight), weight[0].numel()) >= _LEAST_SIDE
-
-
 class Muon(torch.optim.Adam):
-    """Orthogonalised momentum and weight decay for kernels and matrices, and Adam for the rest."""
+    """Orthogonalised momentum and weight decay for kernels and matrices, and Adam for the rest.
 
-    def __init__(self, params: Any, lr: float, weight_decay: float = 0.1) -> None:
+    A matrix with a row for each of `n_classes` is a head, and Adam's: here, a rare class's row would move
+    as far as a common one's.
+    """
+
+    def __init__(self, params: Any, lr: float, weight_decay: float = 0.1, n_classes: int = 0) -> None:
         super().__init__(params, lr, fused=True)
-        self.matrix_decay = weight_decay
+        self.matrix_decay, self.n_classes = weight_decay, n_classes
+
+    def _is_matrix(self, weight: Tensor) -> bool:
+        is_head = weight.ndim == 2 and len(weight) == self.n_classes
+        return weight.ndim > 1 and not is_head and min(len(weight), weight[0].numel()) >= _LEAST_SIDE
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -43,7 +47,7 @@ class Muon(torch.optim.Adam):
         # Set where a step is to be skipped, as for any fused optimizer.
         skipped = getattr(self, "found_inf", torch.zeros(())).bool()
         for group in self.param_groups:
-            for weight in filter(_is_matrix, group["params"]):
+            for weight in filter(self._is_matrix, group["params"]):
                 if weight.grad is not None:
                     self._step_matrix(weight, weight.grad, group["lr"], skipped)
                     weight.grad = None

@@ -5,7 +5,7 @@ gl:
   min_labelled_share: 0.75
   lr: 0.005
   lr_schedule: {decay: 1.0, anneal_epochs: !ref <number_of_epochs>}
-  opt_class: !name:glmt_lobes.Muon {lr: !ref <lr>}
+  opt_class: !name:glmt_lobes.Muon {lr: !ref <lr>, n_classes: !ref <n_classes>}
   augmenter: {band_gain_db: 6.0, band_shift: 0.04}
   pt_noise: 0.0
   attention_temperature: 4.0
@@ -24,7 +24,7 @@ mt:
   number_of_epochs: !ref <number_of_epochs> * 3 // 2
   lr: 0.005
   lr_schedule: {anneal_epochs: !ref <number_of_epochs>}
-  opt_class: !name:glmt_lobes.Muon {lr: !ref <lr>}
+  opt_class: !name:glmt_lobes.Muon {lr: !ref <lr>, n_classes: !ref <n_classes>}
   augmenter: {band_gain_db: 6.0, band_shift: 0.04, time_shift: true}
   overlay_share: 0.5
   consistency_schedule: {ramp_up_epochs: !ref <number_of_epochs> / 3}

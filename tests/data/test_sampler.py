@@ -3,7 +3,8 @@ from collections import Counter
 import pytest
 
 from glmt_lobes.core.corpus import Corpus
-from glmt_lobes.data.sampler import StreamBatchSampler, mixed_plan, uniform_plan
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.data.sampler import Stream, StreamBatchSampler, mixed_plan, uniform_plan
 
 PAPER_MIX = {"weak": 6, "strong": 6, "unlabelled": 12}
 
@@ -63,3 +64,14 @@ def test_processes_share_the_global_batch_and_an_epoch_can_be_entered_midway():
         sampler.set_epoch(2, steps_done=4)
     joined = [sorted(row for part in parts for row in part) for parts in zip(*ranks, strict=True)]
     assert joined == [sorted(batch) for batch in whole][4:]
+
+
+def test_dealt_in_pairs_every_clip_meets_another_of_its_stream():
+    streams = [Stream(range(0, 10), 4), Stream(range(10, 20), 4), Stream(range(20, 30), 8)]
+    parts = [next(iter(StreamBatchSampler(streams, 1, 0, rank, 8, together=2))) for rank in range(8)]
+    assert sorted(row for part in parts for row in part) == sorted(
+        next(iter(StreamBatchSampler(streams, 1, 0)))
+    )
+    assert all(first // 10 == second // 10 for first, second in parts)
+    with pytest.raises(GlmtError, match="9 processes in pairs"):
+        StreamBatchSampler(streams, 1, 0, 0, 9, together=2)

@@ -15,8 +15,11 @@ from tests.recipe.runs import train
 def runs(toy_corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("members")
     assert train("mt", toy_corpus, folder / "1") == 0
-    assert train("mt", toy_corpus, folder / "2", "--seed=2", "--rnn=gru", "--outside_data=A bank") == 0
+    assert (
+        train("mt", toy_corpus, folder / "2", "--seed=2", "--rnn=gru", "--outside_data=A bank; A bank") == 0
+    )
     assert train("baseline", toy_corpus, folder / "baseline") == 0
+    assert train("mt", toy_corpus, folder.parent / "less audio", "--subsets={weak: null}") == 0
     return folder
 
 
@@ -41,11 +44,13 @@ def test_model_and_saved_scores_are_the_members_mean_and_need_no_member(runs, tm
     assert "A bank" in (run.folder / "model" / "README.md").read_text()
 
 
-def test_an_average_is_compared_and_exported_like_any_run(runs, tmp_path, capsys):
+def test_an_average_is_compared_and_exported_like_any_run(runs, toy_corpus, tmp_path, capsys):
     assert average(runs / "1", runs / "2", output=tmp_path / "both") == 0
     assert cli.main(["compare", str(tmp_path / "both"), str(runs), f"--output_folder={tmp_path / 'c'}"]) == 0
-    assert "Average (2 of toy without step 1 mt; outside data)" in capsys.readouterr().out
+    assert "Average (toy without step 1 mt, seeds 1+2; outside data)" in capsys.readouterr().out
     assert cli.main(["export", str(tmp_path / "both")]) == 0
+    assert train("mt", toy_corpus, tmp_path / "next", f"--pretrained_front_end={tmp_path / 'both'}") == 1
+    assert "is an average" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -53,6 +58,7 @@ def test_an_average_is_compared_and_exported_like_any_run(runs, tmp_path, capsys
     [
         (["1", "1"], "two or more different runs"),
         (["1", "baseline"], "different features or frame rates"),
+        (["1", "../less audio"], "different feature statistics"),
         (["1", "absent"], "results.json is missing"),
     ],
 )

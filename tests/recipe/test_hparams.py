@@ -119,3 +119,24 @@ def test_plus_takes_no_more_epochs_than_what_it_follows(base):
         return sum(settings.tree["number_of_epochs"] for settings in stages[:2])
 
     assert epochs([*base, "plus"]) <= epochs(base)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--preset=plus,small"], "small goes before"),
+        (["--preset=toy,plus", "--opt_class={betas: [0.9, 0.99]}"], "cannot build opt_class"),
+        (["--preset=toy,pretrained", "--imitator={input_size: 7}"], "do not fit together"),
+        (["--preset=toy,pretrained", "--tag_encoder=null"], "an imitator needs a tag_encoder"),
+    ],
+)
+def test_mistakes_around_the_presets_show_before_any_data_is_read(arguments, message):
+    with pytest.raises(GlmtError, match=message):
+        check_settings(chain.plan("mt", arguments)[0])
+
+
+def test_imitation_can_be_turned_off():
+    assert (
+        check_settings(chain.plan("mt", ["--preset=toy,pretrained", "--imitator=null"])[0])["imitator"]
+        is None
+    )

@@ -20,11 +20,11 @@ def test_singular_vectors_stay_and_singular_values_come_near_one(shape):
 
 def test_kernels_move_as_in_pytorchs_muon_and_the_rest_as_in_adam():
     torch.manual_seed(0)
-    ours = [nn.Parameter(torch.randn(shape)) for shape in [(16, 4, 3, 3), (3, 20), (20,)]]
+    ours = [nn.Parameter(torch.randn(shape)) for shape in [(16, 4, 3, 3), (3, 20), (20,), (40, 20)]]
     start = deepcopy(ours)
     theirs = [nn.Parameter(ours[0].detach().flatten(1).clone()), *deepcopy(ours[1:])]
     optimizers = [
-        Muon(ours, lr=0.01),
+        Muon(ours, lr=0.01, n_classes=40),
         torch.optim.Muon(theirs[:1], lr=0.01, adjust_lr_fn="match_rms_adamw"),
         torch.optim.Adam(theirs[1:], lr=0.01),
     ]
