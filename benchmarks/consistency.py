@@ -17,7 +17,7 @@ from scipy.signal import resample_poly
 from glmt_lobes.core.allocator import keep_freed_memory
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.audio import read_audio
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.counts import Counts, event_counts
 from glmt_lobes.inference.clip_scorer import command_scorer

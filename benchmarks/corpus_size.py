@@ -15,9 +15,10 @@ from pathlib import Path
 
 import soundfile
 
+from glmt_lobes import EventBrain
 from glmt_lobes.core.allocator import keep_freed_memory
-from glmt_lobes.recipe import chain
-from glmt_lobes.training.stage import Stage
+from glmt_lobes.recipe.command_line import plan
+from glmt_lobes.recipe.experiment import run_stages
 
 
 def enlarge(source: Path, target: Path, copies: int) -> None:
@@ -38,17 +39,17 @@ def enlarge(source: Path, target: Path, copies: int) -> None:
 
 def _one_epoch(arguments: list[str]) -> str:
     keep_freed_memory()
-    spans, fit_batch = [], Stage.fit_batch
+    spans, fit_batch = [], EventBrain.fit_batch
 
-    def timed(stage: Stage, batch: object) -> object:
+    def timed(stage: EventBrain, batch: object) -> object:
         start = time.perf_counter()
         loss = fit_batch(stage, batch)
         spans.append((start, time.perf_counter()))
         return loss
 
-    Stage.fit_batch = timed
+    EventBrain.fit_batch = timed
     start = time.perf_counter()
-    chain.train_all(chain.plan("gl", arguments))
+    run_stages(plan(["gl"], arguments))
     epoch = spans[-1][1] - spans[0][0]
     waiting = 1 - sum(end - begin for begin, end in spans) / epoch
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

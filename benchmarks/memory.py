@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 
 MODEL = Path(__file__).parents[1] / "tests/inference/format1/model"
 RATE = 16000

@@ -1,9 +1,7 @@
 """One training step at the paper's sizes, in each version that `training.py` compares."""
 
-import tempfile
 from collections.abc import Callable
 from copy import deepcopy
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +9,12 @@ from torch.nn import functional
 
 from benchmarks import plain
 from glmt_lobes.core.allocator import keep_freed_memory
+from glmt_lobes.core.yaml_trees import SHIPPED
 from glmt_lobes.data.batches import Batch
-from glmt_lobes.data.sampler import Stream, StreamBatchSampler
-from glmt_lobes.lobes.dispatch import has_bf16
+from glmt_lobes.lobes.devices import choose_precision
+from glmt_lobes.lobes.precision import has_bf16
 from glmt_lobes.lobes.ps_front_end import PSFrontEnd
-from glmt_lobes.recipe.hardware import choose_precision
-from glmt_lobes.recipe.settings import HPARAMS, Settings
-from glmt_lobes.training.guided_learning import GuidedLearning
-from glmt_lobes.training.mean_teacher import MeanTeacher
-from glmt_lobes.training.stage import Runtime
+from glmt_lobes.recipe.settings import Settings
 
 Step = Callable[[], object]
 FRAMES, BANDS, CLASSES = 628, 128, 10
@@ -40,12 +35,10 @@ def our_step(task: str, clips: int, device: str) -> Step:
     if task == "front_end":
         front_end = PSFrontEnd().to(device)
         return lambda: front_end(batch.features).sum().backward()
-    hparams = Settings.read(HPARAMS / f"{task}.yaml").build(CLASSES)
-    sampler = StreamBatchSampler([Stream(range(clips), clips)], steps=100, seed=0)
-    with tempfile.TemporaryDirectory() as unused:
-        runtime = Runtime(device, choose_precision("auto", device), Path(unused), sampler, lambda _: {})
-        stage = (GuidedLearning if task == "gl" else MeanTeacher)(hparams, runtime)
-        stage.on_fit_start()
+    hparams = Settings(SHIPPED[task]).build(CLASSES)
+    options = {"device": device, "precision": choose_precision("auto", device)}
+    stage = hparams["brain"](hparams["modules"], hparams["opt_class"], hparams, options)
+    stage.on_fit_start()
     return lambda: stage.fit_batch(batch)
 
 

@@ -10,39 +10,42 @@ from typing import Any
 __version__ = "0.1.0"
 
 _LOBES = {
-    "LogMel": "lobes.features",
-    "DomainNormalizer": "lobes.features",
-    "PSFrontEnd": "lobes.ps_front_end",
-    "PTFrontEnd": "lobes.pt_front_end",
-    "BaselineFrontEnd": "lobes.baseline_front_end",
-    "EmbeddingAttentionPooling": "lobes.heads",
-    "EventScorers": "lobes.heads",
-    "FrameScorer": "lobes.heads",
-    "InstanceAttentionPooling": "lobes.heads",
-    "EventNetwork": "lobes.network",
-    "NetworkAverage": "lobes.network",
-    "Detector": "lobes.network",
+    "lobes.features": ["LogMel", "DomainNormalizer"],
+    "lobes.ps_front_end": ["PSFrontEnd"],
+    "lobes.pt_front_end": ["PTFrontEnd"],
+    "lobes.baseline_front_end": ["BaselineFrontEnd"],
+    "lobes.heads": ["EmbeddingAttentionPooling", "EventScorers", "FrameScorer", "InstanceAttentionPooling"],
+    "lobes.network": ["EventNetwork", "NetworkAverage", "Detector"],
 }
 _OTHERS = {
-    "Augmenter": "training.augmentation",
-    "EmbeddingFrontEnd": "lobes.pretrained_encoder",
-    "Imitator": "training.imitation",
-    "Muon": "training.muon",
-    "PretrainedEncoder": "lobes.pretrained_encoder",
-    "Schedule": "training.schedule",
-    "SoundEventDetector": "inference.detector",
+    "cli.train": ["run_recipe"],
+    "data.sampler": ["UniformBatches", "MixedBatches"],
+    "inference.detector": ["SoundEventDetector"],
+    "lobes.pretrained_encoder": ["PretrainedEncoder", "EmbeddingFrontEnd"],
+    "recipe.experiment": ["Experiment"],
+    "training.augment.augmenter": ["Augmenter"],
+    "training.augment.mixup": ["Mixup"],
+    "training.brain": ["EventBrain"],
+    "training.losses.clips": ["ClipLoss", "PseudoTagLoss", "GuideLoss"],
+    "training.losses.distillation": ["DistillationLoss"],
+    "training.losses.frames": ["FrameLoss", "ConsistencyLoss", "SelfTrainingLoss"],
+    "training.losses.terms": ["Loss", "Outputs", "Term", "cross_entropy"],
+    "training.muon": ["Muon"],
+    "training.schedule": ["Schedule", "return_path_schedule"],
+    "training.stages.guided_learning": ["GuidedLearning"],
+    "training.stages.mean_teacher": ["MeanTeacher", "FrozenMeanTeacher"],
 }
+_HOMES = {name: module for module, names in (_LOBES | _OTHERS).items() for name in names}
 
 #: The classes that an untrusted model folder may build.
-LOBE_NAMES = frozenset(_LOBES)
-__all__ = [*_LOBES, *_OTHERS]
+LOBE_NAMES = frozenset(name for name, module in _HOMES.items() if module in _LOBES)
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    module = _LOBES.get(name) or _OTHERS.get(name)
-    if module is None:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

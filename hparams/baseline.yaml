@@ -1,5 +1,7 @@
-# The official DCASE 2020 task 4 baseline: Mean Teacher on a CRNN. docs/training.md explains the settings.
+# The official DCASE 2020 task 4 baseline: Mean Teacher on a CRNN. docs/settings.md explains the settings.
 stage: baseline
+based_on: baseline           # A copy of this file takes what it lacks from here
+brain: !name:glmt_lobes.MeanTeacher
 
 # ---- Common to gl.yaml, mt.yaml and baseline.yaml ----
 seed: 1
@@ -47,10 +49,17 @@ augmenter: !new:glmt_lobes.Augmenter
   band_shift: 0.0
 # ---- End of the common block ----
 
+step_1: null                 # No stage comes before this one
 held_out_strong_share: 0.0   # Above 0, these strong clips choose the epoch, in place of validation
 
 number_of_epochs: 200
 batch_mix: {weak: 6, strong: 6, unlabelled: 12}
+overlay_share: 0.0           # Of the clips, to which mixup adds another
+batch_plan: !new:glmt_lobes.MixedBatches
+  batch_mix: !ref <batch_mix>
+  in_pairs: !ref <overlay_share>
+mixup: !new:glmt_lobes.Mixup
+  share: !ref <overlay_share>
 ramp_up_epochs: 50
 lr: 0.001
 lr_schedule: !new:glmt_lobes.Schedule
@@ -69,7 +78,6 @@ teacher_snr_db: 30           # Noise on the teacher's linear mel values
 clip_loss_on_strong: false
 frame_weight: 1.0            # Of the frame loss on strong clips
 self_training_weight: 0.0    # Of the teacher's frame pseudo-labels on the other clips
-overlay_share: 0.0           # Of the clips, which the student hears with another added
 
 normalizer: !new:glmt_lobes.DomainNormalizer
   n_mels: !ref <n_mels>
@@ -102,9 +110,27 @@ student: !new:glmt_lobes.EventNetwork
     softmax_over: !ref <attention_softmax>
   initialisation: baseline
 
-modules:                     # The stage adds the teacher, a copy of the student
+modules:                     # The brain adds the teacher, a copy of the student
   normalizer: !ref <normalizer>
   student: !ref <student>
+
+losses:                      # Null, or a weight of 0, leaves one out
+  clip: !new:glmt_lobes.ClipLoss
+    scores: student.instance_clip
+    on_strong: !ref <clip_loss_on_strong>
+  frame: !new:glmt_lobes.FrameLoss
+    weight: !ref <frame_weight>
+  frame_consistency: !new:glmt_lobes.ConsistencyLoss
+    scores: frames
+    weight: !ref <consistency_weight>
+    schedule: !ref <consistency_schedule>
+  clip_consistency: !new:glmt_lobes.ConsistencyLoss
+    scores: instance_clip
+    weight: !ref <consistency_weight>
+    schedule: !ref <consistency_schedule>
+  self_training: !new:glmt_lobes.SelfTrainingLoss
+    weight: !ref <self_training_weight>
+    schedule: !ref <consistency_schedule>
 
 detectors:
   Baseline: {network: student}

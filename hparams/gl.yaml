@@ -1,5 +1,7 @@
-# Step 1: Guided Learning, at the paper's sizes. docs/training.md explains the settings.
+# Step 1: Guided Learning, at the paper's sizes. docs/settings.md explains the settings.
 stage: gl
+based_on: gl                 # A copy of this file takes what it lacks from here
+brain: !name:glmt_lobes.GuidedLearning
 
 # ---- Common to gl.yaml, mt.yaml and baseline.yaml ----
 seed: 1
@@ -47,9 +49,14 @@ augmenter: !new:glmt_lobes.Augmenter
   band_shift: 0.0
 # ---- End of the common block ----
 
+step_1: null                 # No stage comes before this one
+
 number_of_epochs: 100
 batch_size: 32
 min_labelled_share: 0.2      # Of each batch, if the corpus has less
+batch_plan: !new:glmt_lobes.UniformBatches
+  batch_size: !ref <batch_size>
+  min_labelled_share: !ref <min_labelled_share>
 lr: 0.0018
 lr_schedule: !new:glmt_lobes.Schedule
   decay: 0.8
@@ -89,7 +96,7 @@ ps: !new:glmt_lobes.EventNetwork
 
 tag_encoder: null            # A frozen encoder whose embeddings PT reads in place of the log-mel
 encoder_size: null           # Its width times the number of its layers that are read
-imitator: null               # Has PS's front end learn those embeddings
+imitator: null               # A loss by which PS's front end learns those embeddings
 pt_size: 256
 pt_front_end: !new:glmt_lobes.PTFrontEnd
   n_mels: !ref <n_mels>
@@ -113,6 +120,17 @@ modules:
   normalizer: !ref <normalizer>
   pt: !ref <pt>
   ps: !ref <ps>
+
+losses:                      # The student is PS, and the teacher PT. Null, or a weight of 0, leaves one out
+  pt_clip: !new:glmt_lobes.ClipLoss {scores: teacher.clip, whole_batch: true}
+  ps_clip: !new:glmt_lobes.ClipLoss {scores: student.clip, whole_batch: true}
+  pt_teaches_ps: !new:glmt_lobes.PseudoTagLoss {scores: student.clip, targets: teacher.clip}
+  ps_teaches_pt: !new:glmt_lobes.PseudoTagLoss
+    scores: teacher.clip
+    targets: student.clip
+    weight: !ref <ps_teaches_pt>
+    schedule: !name:glmt_lobes.return_path_schedule
+  distillation: !ref <imitator>
 
 detectors:
   GL-ps: {network: ps}

@@ -1,5 +1,7 @@
-# Step 2: Mean Teacher on step 1's front end, at the paper's sizes. docs/training.md explains the settings.
+# Step 2: Mean Teacher on step 1's front end, at the paper's sizes. docs/settings.md explains the settings.
 stage: mt
+based_on: mt                 # A copy of this file takes what it lacks from here
+brain: !name:glmt_lobes.MeanTeacher
 
 # ---- Common to gl.yaml, mt.yaml and baseline.yaml ----
 seed: 1
@@ -48,9 +50,16 @@ augmenter: !new:glmt_lobes.Augmenter
 # ---- End of the common block ----
 
 pretrained_ps: false         # true: step 1's default folder; or a folder
+step_1: {stage: gl, lobes: [front_end, embedding_pooling, event_scorers]}  # What is taken from it
 
 number_of_epochs: 100
 batch_mix: {weak: 6, strong: 6, unlabelled: 12}
+overlay_share: 0.0           # Of the clips, to which mixup adds another
+batch_plan: !new:glmt_lobes.MixedBatches
+  batch_mix: !ref <batch_mix>
+  in_pairs: !ref <overlay_share>
+mixup: !new:glmt_lobes.Mixup
+  share: !ref <overlay_share>
 ramp_up_epochs: 25
 lr: 0.001
 lr_schedule: !new:glmt_lobes.Schedule
@@ -69,11 +78,8 @@ teacher_snr_db: 30           # Noise on the teacher's linear mel values
 clip_loss_on_strong: true
 frame_weight: 1.0            # Of the frame loss on strong clips
 self_training_weight: 0.0    # Of the teacher's frame pseudo-labels on the other clips
-overlay_share: 0.0           # Of the clips, which the student hears with another added
 guide_weight: 0.0            # Of PT's clip scores as targets on unlabelled clips
-
-freeze_front_end: false      # The teacher then shares the student's front end...
-teacher_feature_noise: 0.1666667  # ...and gets its output with this Gaussian noise
+teacher_feature_noise: 0.1666667  # FrozenMeanTeacher's, on the front end's output
 
 normalizer: !new:glmt_lobes.DomainNormalizer
   n_mels: !ref <n_mels>
@@ -113,13 +119,40 @@ student: !new:glmt_lobes.EventNetwork
     n_classes: !ref <n_classes>
     softmax_over: !ref <attention_softmax>
 
-tag_encoder: null            # As in step 1, whose cached embeddings the imitator reads
+tag_encoder: null            # As in step 1, whose cached embeddings distillation reads
 encoder_size: null
 imitator: null
 
-modules:                     # The stage adds the teacher, a copy of the student
+modules:                     # The brain adds the teacher, a copy of the student
   normalizer: !ref <normalizer>
   student: !ref <student>
+
+losses:                      # Null, or a weight of 0, leaves one out
+  clip: !new:glmt_lobes.ClipLoss
+    scores: student.instance_clip
+    on_strong: !ref <clip_loss_on_strong>
+  frame: !new:glmt_lobes.FrameLoss
+    weight: !ref <frame_weight>
+  frame_consistency: !new:glmt_lobes.ConsistencyLoss
+    scores: frames
+    weight: !ref <consistency_weight>
+    schedule: !ref <consistency_schedule>
+  clip_consistency: !new:glmt_lobes.ConsistencyLoss
+    scores: instance_clip
+    weight: !ref <consistency_weight>
+    schedule: !ref <consistency_schedule>
+  self_training: !new:glmt_lobes.SelfTrainingLoss
+    weight: !ref <self_training_weight>
+    schedule: !ref <consistency_schedule>
+  embedding_clip: !new:glmt_lobes.ClipLoss  # Without it eATP would go stale, and Equation 1 needs it
+    scores: student.embedding_clip
+  guide: !new:glmt_lobes.GuideLoss
+    scores: student.instance_clip
+    weight: !ref <guide_weight>
+  embedding_guide: !new:glmt_lobes.GuideLoss
+    scores: student.embedding_clip
+    weight: !ref <guide_weight>
+  distillation: !ref <imitator>
 
 detectors:
   GL-MT-ps: {network: student, without_frame_scorer: true}

@@ -6,26 +6,16 @@ Training runs the same checks. The exit status is 1 if they would stop it, and 0
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import yaml
 from hyperpyyaml import resolve_references
-from platformdirs import user_cache_path
 
 from glmt_lobes.cli import Parser
-from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.errors import GlmtError, reporting
+from glmt_lobes.core.yaml_trees import SHIPPED, parse, read_tree
 from glmt_lobes.data.findings import Finding, counted
 from glmt_lobes.data.summary import summarize
 from glmt_lobes.data.survey import survey_corpus
 
-#: As in the shipped YAML files.
-DEFAULTS: dict[str, Any] = {
-    "data_folder": None,
-    "subsets": {},
-    "window_seconds": 10,
-    "validation_share": 0.15,
-    "cache_folder": None,
-}
 _ITEMS_SHOWN = 10
 
 
@@ -50,20 +40,17 @@ def main(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
-    given = {key: getattr(options, key) for key in DEFAULTS if getattr(options, key) is not None}
-    try:
-        if "subsets" in given:
-            given["subsets"] = yaml.safe_load(given["subsets"])
-    except yaml.YAMLError as error:
-        parser.error(f"--subsets is not YAML: {' '.join(str(error).split())}")
-    settings = DEFAULTS | (_read_settings(options.hparams, given) if options.hparams else {}) | given
-    survey = survey_corpus(
-        settings["data_folder"] and Path(str(settings["data_folder"])).expanduser(),
-        settings["subsets"],
-        window_seconds=settings["window_seconds"],
-        validation_share=settings["validation_share"],
-        cache_folder=Path(str(settings["cache_folder"] or user_cache_path("glmt"))).expanduser(),
-    )
+    given = {key: value for key, value in vars(options).items() if value is not None}
+    if options.subsets:
+        given["subsets"] = parse(options.subsets, "--subsets")
+    settings = read_tree(SHIPPED["gl"])
+    if options.hparams:  # Nothing that it names is built.
+        folder = {"data_folder": options.data_folder} if options.data_folder else None
+        with reporting(f"cannot read {options.hparams}"), options.hparams.open(encoding="utf-8-sig") as file:
+            settings.update(
+                parse(resolve_references(file, folder, overrides_must_match=False), options.hparams)
+            )
+    survey = survey_corpus({**settings, **given})
 
     print(summarize(survey.subsets))
     most = sys.maxsize if options.all else _ITEMS_SHOWN
@@ -74,18 +61,6 @@ def main(arguments: Sequence[str]) -> None:
             f"{counted(len(faults), 'fault')} would stop training; the first is: {faults[0].text}"
         )
     print("\nThe corpus is ready to train on.")
-
-
-def _read_settings(path: Path, given: dict[str, Any]) -> dict[str, Any]:
-    """The corpus settings of a recipe's YAML, without building anything that it names."""
-    folder = {"data_folder": given["data_folder"]} if "data_folder" in given else None
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            document: Any = yaml.compose(resolve_references(file, folder, overrides_must_match=False))
-        values = {key.value: value for key, value in document.value if key.value in DEFAULTS}
-        return {key: yaml.SafeLoader("").construct_document(value) for key, value in values.items()}
-    except Exception as error:  # HyperPyYAML passes on whatever its parser or a reference raises.
-        raise GlmtError(f"cannot read {path}: {' '.join(str(error).split())}") from None
 
 
 def _print_findings(title: str, findings: Sequence[Finding], most: int) -> None:

@@ -19,7 +19,7 @@ def main(arguments: Sequence[str]) -> int:
 
     # These take a while to import, which --help does not wait for.
     from glmt_lobes.cli import detect, train
-    from glmt_lobes.data.labels import read_labels
+    from glmt_lobes.data.formats.labels import read_labels
     from glmt_lobes.data.toy import make_toy_corpus
 
     corpus = folder / "toy_corpus"

@@ -62,9 +62,9 @@ def main(arguments: Sequence[str]) -> None:
     else:
         # Only this form needs torch.
         from glmt_lobes.inference.detector import SoundEventDetector
-        from glmt_lobes.recipe.hardware import choose_device
+        from glmt_lobes.lobes.devices import choose_device
 
-        device = choose_device(options.device or "auto")
+        device = choose_device(options.device)
         detector = SoundEventDetector.from_hparams(
             options.model, trust_code=options.trust_code, run_opts={"device": device}
         )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glmt_lobes.cli import Parser
+from glmt_lobes.cli.detect.destinations import check_destination
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.inference.destinations import check_destination
 
 
 def main(arguments: Sequence[str]) -> None:

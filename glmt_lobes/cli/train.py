@@ -13,13 +13,16 @@ Every top-level entry of the stage's YAML file is an option. The common ones:
 
 import logging
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from glmt_lobes.cli import Parser, run_command
-from glmt_lobes.core.errors import GlmtError
+
+ALL = ("gl", "mt", "baseline")
 
 
-def main(arguments: Sequence[str], script_stages: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str], steps: Callable[[Any], None] | None = None) -> None:
     parser = Parser("train", __doc__)
     parser.add_argument("stage", help="gl, mt, baseline, all, or a YAML file")
     target = parser.parse_args(["--help"] if {"-h", "--help"} & set(arguments) else arguments[:1]).stage
@@ -27,22 +30,29 @@ def main(arguments: Sequence[str], script_stages: Sequence[str] | None = None) -
     # These import torch, which --help does not wait for.
     from speechbrain.utils.distributed import if_main_process
 
-    from glmt_lobes.recipe import chain
+    from glmt_lobes.recipe.command_line import plan
+    from glmt_lobes.recipe.experiment import run_stages, train
     from glmt_lobes.reporting.summary import summary_table
 
     if int(os.environ.get("RANK", 0)):  # SpeechBrain knows the rank only once the processes have met.
         logging.getLogger("glmt_lobes").setLevel(logging.ERROR)
-    stages = chain.plan(target, arguments[1:])
-    for settings in stages:
-        if script_stages and settings.stage not in script_stages:
-            raise GlmtError(
-                f"this script trains {' or '.join(script_stages)}, and {target} is for {settings.stage}"
-            )
-    folders = chain.train_all(stages)
+    folders = run_stages(plan(ALL if target == "all" else [target], arguments[1:]), steps or train)
     if if_main_process():
         print(summary_table(folders))
 
 
-def run_script(arguments: Sequence[str], stages: Sequence[str]) -> int:
-    """The recipe folder's scripts: `glmt train`, kept to some stages."""
-    return run_command(lambda: main(arguments, stages))
+def run_recipe(steps: Callable[[Any], None], arguments: Sequence[str] | None = None) -> int:
+    """Run a script as `glmt train` runs, with its options, checks and messages. Returns the exit status.
+
+    Arguments
+    ---------
+    steps : callable
+        Trains and saves the `Experiment` that it is given. It is not called for a finished run.
+    arguments : list of str, optional
+        A YAML file and its overrides; by default, the command line.
+
+    Example
+    -------
+    >>> run_recipe(print, ["hparams/gl.yaml", "--data_folder", "DESED"])  # doctest: +SKIP
+    """
+    return run_command(lambda: main(sys.argv[1:] if arguments is None else arguments, steps))

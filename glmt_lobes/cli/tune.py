@@ -18,9 +18,9 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
 
     # The scorers take a second to import, which --help should not wait for.
-    from glmt_lobes.evaluation.run_folder import find_runs
-    from glmt_lobes.evaluation.tuning import tune_run
     from glmt_lobes.reporting.summary import tuning_text
+    from glmt_lobes.runs.results import find_runs
+    from glmt_lobes.runs.tuning import tune_run
 
     for run in find_runs(options.run):
         print(f"{run.folder}\n\n{tuning_text(tune_run(run.folder))}")

@@ -1,11 +1,14 @@
 """Writes that a kill or a full disk cannot leave half done."""
 
 import json
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from glmt_lobes.core.errors import GlmtError
 
@@ -20,6 +23,34 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `folder` once the block succeeds."""
+    folder = folder.resolve()
+    partial = folder.with_name(f".partial-{uuid.uuid4().hex}")
+    earlier = partial.with_suffix(".earlier")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if folder.exists():
+            folder.rename(earlier)
+        partial.rename(folder)
+    finally:
+        if earlier.exists() and not folder.exists():
+            earlier.rename(folder)
+        for leftover in (partial, earlier):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def exclusive(path: Path, busy: str) -> AbstractContextManager[Any]:
+    """Hold a lock file, or raise `busy`. The system frees the lock however the process ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(path).acquire(timeout=0)
+    except Timeout:
+        raise GlmtError(busy) from None
 
 
 def write_text(path: Path, text: str) -> None:
@@ -40,8 +71,10 @@ def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
         raise GlmtError(f"{path} is missing") from None
     except (ValueError, KeyError, TypeError):
         raise GlmtError(f"{path} is damaged: it is not a JSON object with a format_version") from None
-    if version > newest_format:
-        raise GlmtError(
-            f"{path} has format {version}, and this glmt reads up to {newest_format}: upgrade glmt"
-        )
+    check_format(path, version, newest_format)
     return content
+
+
+def check_format(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise GlmtError(f"{path} has format {version}, and this glmt reads up to {newest}: upgrade glmt")

@@ -1,5 +1,6 @@
 """The values that pass between layers."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,11 @@ class Clip:
     tags: frozenset[str] | None = None
     events: tuple[Event, ...] | None = None  #: Times count from `start`.
 
+    @property
+    def sound_key(self) -> str:
+        """Names the clip by its sound, wherever its file is and whatever it is called."""
+        return hashlib.sha256(f"{self.digest} {self.start!r} {self.duration!r}".encode()).hexdigest()[:32]
+
 
 @dataclass(frozen=True, slots=True)
 class FrameGrid:
@@ -67,6 +73,10 @@ class ClipScores:
     labels: tuple[str, ...]
     grid: FrameGrid
     duration: float
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.frames.sum() + self.clip.sum()))
 
 
 #: How the clip score enters Equation 1: as its 0/1 decision, as itself, or not at all.

@@ -1,11 +1,11 @@
-"""Clips as tensors: a SpeechBrain dataset over the feature cache, and its batches."""
+"""Clips as tensors: a dataset over the feature cache, and its batches."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
-from speechbrain.dataio.dataset import DynamicItemDataset
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,6 +14,8 @@ from glmt_lobes.data.feature_cache import FeatureCache
 
 #: PyTorch keeps a kernel of many megabytes for each length that it sees, so padded batches have few.
 _LENGTH_STEP = 32
+#: The lengths stay on the CPU, where masks are built without waiting for a GPU.
+_MOVED = ("features", "synthetic", "tags", "has_tags", "frames", "has_frames", "guide", "embeddings")
 
 
 @dataclass
@@ -30,13 +32,14 @@ class Batch:
     guide: Tensor | None = None  #: `[clip, class]`, PT's clip scores.
     embeddings: Tensor | None = None  #: `[clip, time, feature]` from a pretrained encoder.
     embedding_lengths: Tensor | None = None
+    clips: Sequence[Clip] = ()
+    partners: Tensor | None = None  #: `[clip]`, the row that mixup added to each.
+    unmixed: "Batch | None" = None  #: The batch before mixup.
+    epochs_done: float = 0.0  #: How far training has come, for a loss's schedule.
 
-    def _moved(self, move: Callable[[Tensor], Tensor]) -> "Batch":
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        moved: dict[str, Any] = {
-            name: move(value) for name, value in values.items() if value is not None and "lengths" not in name
-        }
-        return replace(self, **moved)
+    def _moved(self, move: Callable[[Tensor], Any]) -> "Batch":
+        tensors = {name: getattr(self, name) for name in _MOVED}
+        return replace(self, **{name: move(tensor) for name, tensor in tensors.items() if tensor is not None})
 
     def to(self, device: str) -> "Batch":
         return self._moved(lambda tensor: tensor.to(device, non_blocking=True))
@@ -46,48 +49,31 @@ class Batch:
 
 
 @dataclass
-class _Targets:
+class ClipDataset(torch.utils.data.Dataset):
+    clips: Sequence[Clip]
     labels: Sequence[str]
-    grid: FrameGrid
+    grid: FrameGrid  #: The features'.
+    features: FeatureCache
+    embeddings: FeatureCache | None = None
+    guide: np.ndarray | None = None  #: A row for each clip.
 
-    def __post_init__(self) -> None:
-        self.columns = {label: column for column, label in enumerate(self.labels)}
+    def __len__(self) -> int:
+        return len(self.clips)
 
-    def tags(self, clip: Clip) -> Tensor:
-        return torch.tensor([label in (clip.tags or ()) for label in self.labels], dtype=torch.float32)
-
-    def frames(self, clip: Clip, features: Tensor) -> Tensor:
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        clip = self.clips[row]
+        features = self.features.read(clip)
         frames = torch.zeros(len(features), len(self.labels))
         for event in clip.events or ():
-            if event.label in self.columns:
-                frames[self.grid.span(event, len(features)), self.columns[event.label]] = 1
-        return frames
-
-
-def clip_dataset(
-    clips: Sequence[Clip],
-    labels: Sequence[str],
-    grid: FrameGrid,
-    features: FeatureCache,
-    embeddings: FeatureCache | None = None,
-    guide: Tensor | None = None,
-) -> DynamicItemDataset:
-    """`grid` is the features'; `guide` has a row per clip."""
-    targets = _Targets(labels, grid)
-    dataset = DynamicItemDataset({row: {"clip": clip, "row": row} for row, clip in enumerate(clips)})
-    items: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
-        "features": (features.read, ["clip"]),
-        "tags": (targets.tags, ["clip"]),
-        "frames": (targets.frames, ["clip", "features"]),
-    }
-    if embeddings is not None:
-        items["embeddings"] = (embeddings.read, ["clip"])
-    if guide is not None:
-        items["guide"] = (guide.__getitem__, ["row"])
-    for name, (function, takes) in items.items():
-        dataset.add_dynamic_item(function, takes=takes, provides=name)
-    dataset.set_output_keys(["clip", *items])
-    return dataset
+            if event.label in self.labels:
+                frames[self.grid.span(event, len(features)), self.labels.index(event.label)] = 1
+        tags = torch.tensor([label in (clip.tags or ()) for label in self.labels], dtype=torch.float32)
+        example = {"clip": clip, "features": features, "tags": tags, "frames": frames}
+        if self.embeddings is not None:
+            example["embeddings"] = self.embeddings.read(clip)
+        if self.guide is not None:
+            example["guide"] = torch.from_numpy(self.guide[row])
+        return example
 
 
 def _padded(sequences: list[Tensor]) -> tuple[Tensor, Tensor | None]:
@@ -108,6 +94,7 @@ def collate(examples: list[dict[str, Any]]) -> Batch:
         has_tags=torch.tensor([clip.tags is not None for clip in columns["clip"]]),
         frames=_padded(columns["frames"])[0],
         has_frames=torch.tensor([clip.events is not None for clip in columns["clip"]]),
+        clips=columns["clip"],
     )
     if "guide" in columns:
         batch.guide = torch.stack(columns["guide"])

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.findings import Findings
-from glmt_lobes.data.labels import TAG_SEPARATOR
+from glmt_lobes.data.formats.labels import TAG_SEPARATOR
 from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS
 from glmt_lobes.data.subset import Entry, Subset
 

@@ -3,9 +3,8 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from glmt_lobes.core.corpus import Corpus
@@ -19,31 +18,18 @@ from glmt_lobes.data.windows import cut_recording, is_long
 log = logging.getLogger(__name__)
 
 
-def prepare_corpus(
-    data_folder: Path | None,
-    subsets: Mapping[str, Any] | None,
-    *,
-    window_seconds: float,
-    validation_share: float,
-    cache_folder: Path | None,
-) -> Corpus:
+def prepare_corpus(settings: Any) -> Corpus:
     """Check a corpus, log what was mended, and raise `GlmtError` for what would make a result meaningless.
 
-    `subsets` is the YAML's entry of that name. The result depends on no seed.
+    `settings` are those of `survey_corpus`. The result depends on no seed.
     """
-    survey = survey_corpus(
-        data_folder,
-        subsets,
-        window_seconds=window_seconds,
-        validation_share=validation_share,
-        cache_folder=cache_folder,
-    )
+    survey = survey_corpus(settings)
     if faults := survey.findings.faults:
         others = f" (`glmt check` lists {len(faults) - 1} more)" if len(faults) > 1 else ""
         raise GlmtError(faults[0].text + others)
     for finding in survey.findings.notes:
         log.warning(finding.line())
-    return _assemble(survey, window_seconds)
+    return _assemble(survey, settings["window_seconds"])
 
 
 def _assemble(survey: Survey, window_seconds: float) -> Corpus:

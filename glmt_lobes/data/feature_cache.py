@@ -20,25 +20,20 @@ _HEADER_BYTES = 128  # Of a .npy file. A power cut can leave one that is no long
 _CLIPS_AT_ONCE = 32
 
 
-def audio_key(clip: Clip) -> str:
-    """Names a clip by its sound, wherever its file is and whatever it is called."""
-    return hashlib.sha256(f"{clip.digest} {clip.start!r} {clip.duration!r}".encode()).hexdigest()[:32]
-
-
 class FeatureCache:
     """Keyed on the audio's content and on `settings`, a text that changes whenever the features would.
 
-    `extractor` has a `sample_rate`, and maps `[1, samples]` to `[1, time, feature]`.
+    `extractor` maps `[1, samples]` at `rate` to `[1, time, feature]`.
     Files appear whole or not at all, so runs can share a cache and be killed at any time.
     """
 
-    def __init__(self, folder: Path, extractor: nn.Module, settings: str) -> None:
+    def __init__(self, folder: Path, extractor: nn.Module, rate: int, settings: str) -> None:
         key = hashlib.sha256(f"{FORMAT_VERSION} {settings}".encode()).hexdigest()[:16]
         self.folder = folder / "features" / key
-        self.extractor = extractor
+        self.extractor, self.rate = extractor, rate
 
     def _path(self, clip: Clip) -> Path:
-        key = audio_key(clip)
+        key = clip.sound_key
         return self.folder / key[:2] / f"{key}.npy"
 
     def _holds(self, clip: Clip) -> bool:
@@ -50,9 +45,7 @@ class FeatureCache:
         missing = [clip for clip in clips if not self._holds(clip)]
         if not missing:
             return
-        extractor = self.extractor.to(device).eval()
-        rate = extractor.sample_rate
-        assert isinstance(rate, int)
+        extractor, rate = self.extractor.to(device).eval(), self.rate
         with (
             ThreadPoolExecutor(torch.get_num_threads()) as readers,
             tqdm(total=len(missing), desc="Features", unit="clip", disable=not progress_bar) as progress,
@@ -64,6 +57,8 @@ class FeatureCache:
                 )
                 for clip, sound in zip(group, sounds, strict=True):
                     features = extractor(torch.from_numpy(sound)[None].to(device))[0]
+                    if features.dtype == torch.bfloat16:  # NumPy has no such type.
+                        features = features.float()
                     with replacing(self._path(clip)) as partial:
                         np.save(partial, features.contiguous().cpu().numpy())
                 progress.update(len(group))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.data.labels import LABEL_SUFFIXES
+from glmt_lobes.data.formats.labels import LABEL_SUFFIXES
 
 TRAINING_SUBSETS = ("strong", "synthetic", "weak", "unlabelled")
 TEST_SUBSETS = ("validation", "eval")

@@ -8,7 +8,7 @@ import numpy as np
 from torch.utils.data import Sampler
 
 from glmt_lobes.core.corpus import Corpus
-from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.errors import GlmtError, check_numbers
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Stream:
 class BatchPlan:
     streams: Sequence[Stream]
     natural_steps: int  #: The steps in an epoch, before any floor or cap.
+    together: int = 1  #: How many clips in a row go to one process.
 
 
 def _rows(corpus: Corpus) -> dict[str, range]:
@@ -31,36 +32,85 @@ def _rows(corpus: Corpus) -> dict[str, range]:
     return {"strong": range(strong), "weak": range(strong, labelled), "unlabelled": range(labelled, total)}
 
 
-def uniform_plan(corpus: Corpus, batch_size: int, min_labelled_share: float) -> BatchPlan:
-    """Shuffle over all clips, unless too few of them have labels: then each batch gets its least share."""
-    unlabelled = _rows(corpus)["unlabelled"]
-    labelled, total = unlabelled.start, unlabelled.stop
-    least = math.ceil(batch_size * min_labelled_share)
-    if labelled >= min_labelled_share * total:
-        streams = [Stream(range(total), batch_size)]
-    else:
-        streams = [Stream(range(labelled), least), Stream(unlabelled, batch_size - least)]
-    return BatchPlan(streams, total // batch_size)
+@dataclass(frozen=True)
+class UniformBatches:
+    """A batch plan that shuffles over all clips.
+
+    Arguments
+    ---------
+    batch_size : int
+        Clips in a batch.
+    min_labelled_share : float
+        If fewer of the clips have labels, each batch still gets this share of labelled ones.
+
+    Example
+    -------
+    >>> corpus = Corpus((), ("strong",) * 2, (), ("unlabelled",) * 98, {}, {}, {})
+    >>> [stream.per_batch for stream in UniformBatches(10, 0.2)(corpus).streams]
+    [2, 8]
+    """
+
+    batch_size: int = 32
+    min_labelled_share: float = 0.2
+
+    def __post_init__(self) -> None:
+        check_numbers(1, 4096, batch_size=self.batch_size)
+        check_numbers(0.0, 1, min_labelled_share=self.min_labelled_share)
+
+    def __call__(self, corpus: Corpus) -> BatchPlan:
+        unlabelled, size = _rows(corpus)["unlabelled"], self.batch_size
+        labelled, total = unlabelled.start, unlabelled.stop
+        if labelled >= self.min_labelled_share * total:
+            return BatchPlan([Stream(range(total), size)], total // size)
+        least = math.ceil(size * self.min_labelled_share)
+        return BatchPlan([Stream(range(labelled), least), Stream(unlabelled, size - least)], total // size)
 
 
-def mixed_plan(corpus: Corpus, per_batch: Mapping[str, int]) -> BatchPlan:
-    """A fixed count from each subset; the shortest ends the epoch. A missing subset's places go to labels."""
-    rows = _rows(corpus)
-    counts = {name: count for name, count in per_batch.items() if count and rows[name]}
-    labelled = [name for name in counts if name != "unlabelled"]
-    if not labelled:
-        raise GlmtError("batch_mix asks for none of the labelled clips that this corpus has")
-    for place in range(sum(per_batch.values()) - sum(counts.values())):
-        counts[labelled[place % len(labelled)]] += 1
-    streams = [Stream(rows[name], count) for name, count in counts.items()]
-    return BatchPlan(streams, min(len(stream.rows) // stream.per_batch for stream in streams))
+@dataclass(frozen=True)
+class MixedBatches:
+    """A batch plan with a fixed count from each subset. The shortest ends the epoch.
+
+    Arguments
+    ---------
+    batch_mix : dict
+        Counts of `weak`, `strong` and `unlabelled` clips. A missing subset's places go to the labelled ones.
+    in_pairs : bool
+        Deal a batch to several processes in pairs, so that mixup finds two clips of a kind in each.
+
+    Example
+    -------
+    >>> corpus = Corpus((), ("strong",) * 60, (), ("unlabelled",) * 200, {}, {}, {})
+    >>> plan = MixedBatches({"weak": 6, "strong": 6, "unlabelled": 12})(corpus)
+    >>> [stream.per_batch for stream in plan.streams]
+    [12, 12]
+    """
+
+    batch_mix: Mapping[str, int]
+    in_pairs: bool = False
+
+    def __post_init__(self) -> None:
+        if not set(self.batch_mix) <= {"weak", "strong", "unlabelled"}:
+            raise ValueError(f"batch_mix must be counts of weak, strong and unlabelled, not {self.batch_mix}")
+        check_numbers(0, 4096, batch_mix=list(self.batch_mix.values()))
+
+    def __call__(self, corpus: Corpus) -> BatchPlan:
+        rows = _rows(corpus)
+        counts = {name: count for name, count in self.batch_mix.items() if count and rows[name]}
+        labelled = [name for name in counts if name != "unlabelled"]
+        if not labelled:
+            raise GlmtError("batch_mix asks for none of the labelled clips that this corpus has")
+        for place in range(sum(self.batch_mix.values()) - sum(counts.values())):
+            counts[labelled[place % len(labelled)]] += 1
+        streams = [Stream(rows[name], count) for name, count in counts.items()]
+        steps = min(len(stream.rows) // stream.per_batch for stream in streams)
+        return BatchPlan(streams, steps, together=2 if self.in_pairs else 1)
 
 
 class StreamBatchSampler(Sampler[list[int]]):
     """Batches that depend only on the seed, the epoch and the step. A short stream is reshuffled and reused.
 
     Every process draws the same global batch and takes its own part of it, which is dealt `together` clips
-    at a time. Overlaying needs two, so that a clip meets another of its stream.
+    at a time. Mixup needs two, so that a clip meets another of its stream.
     """
 
     def __init__(
@@ -74,7 +124,7 @@ class StreamBatchSampler(Sampler[list[int]]):
     ) -> None:
         size = sum(stream.per_batch for stream in streams)
         if size <= together * (world_size - 1):
-            how = " in pairs, as overlay_share needs" * (together > 1)
+            how = " in pairs, as mixup needs" if together > 1 else ""
             raise GlmtError(f"a batch of {size} clips cannot be shared among {world_size} processes{how}")
         self.streams = [stream for stream in streams if stream.per_batch]
         self.steps, self.seed = steps, seed

@@ -21,17 +21,17 @@ def choose_validation(pool: Sequence[Clip], labelled: Iterable[Clip], share: flo
     room = share * sum(clip.duration for clip in candidates)
     chosen: dict[str, Clip] = {}
 
-    def take(clip: Clip, must_fit: bool = True) -> bool:
+    def take_one(clips: Iterable[Clip], must_fit: bool = True) -> None:
+        """The first that training can spare."""
         nonlocal room
-        is_spare = len(chosen) + 1 < len(candidates) and all(
-            left[label] > 1 for label in tags_of[clip.digest]
-        )
-        if clip.digest in chosen or not is_spare or (must_fit and clip.duration > 2 * room):
-            return False
-        chosen[clip.digest] = clip
-        left.subtract(tags_of[clip.digest])
-        room -= clip.duration
-        return True
+        for clip in clips:
+            tags = tags_of[clip.digest]
+            is_spare = len(chosen) + 1 < len(candidates) and all(left[label] > 1 for label in tags)
+            if clip.digest not in chosen and is_spare and not (must_fit and clip.duration > 2 * room):
+                chosen[clip.digest] = clip
+                left.subtract(tags)
+                room -= clip.duration
+                break
 
     with_class = defaultdict(list)
     for clip in candidates:
@@ -40,11 +40,12 @@ def choose_validation(pool: Sequence[Clip], labelled: Iterable[Clip], share: flo
     # The commonest classes first: a rare one needs its few recordings for training.
     for label in sorted(with_class, key=lambda label: (-len(with_class[label]), label)):
         if not any(clip.digest in chosen for clip in with_class[label]):
-            any(take(clip) for clip in with_class[label])
+            take_one(with_class[label])
     if not chosen:
         by_length = sorted((clip for clip in candidates if clip.tags), key=lambda clip: clip.duration)
-        if not any(take(clip, must_fit=False) for clip in by_length):
+        take_one(by_length, must_fit=False)
+        if not chosen:
             return []
     for clip in candidates:
-        take(clip)
+        take_one([clip])
     return sorted(chosen.values(), key=lambda clip: clip.name)

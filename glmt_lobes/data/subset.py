@@ -8,7 +8,7 @@ from pathlib import Path
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, Event
 from glmt_lobes.data.findings import Findings
-from glmt_lobes.data.labels import LABEL_SUFFIXES, LabelTable, read_labels, recording_of
+from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, LabelTable, read_labels, recording_of
 from glmt_lobes.data.layout import Source
 from glmt_lobes.data.names import (
     AUDIO_SUFFIXES,

@@ -1,10 +1,10 @@
 """Hours and counts of a corpus, per subset and class, as plain tables."""
 
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from glmt_lobes.core.text import aligned
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.layout import SUBSETS
 from glmt_lobes.data.subset import Entry, Subset
@@ -12,15 +12,16 @@ from glmt_lobes.data.subset import Entry, Subset
 
 def summarize(subsets: Mapping[str, Subset]) -> str:
     """A row for each subset, then for each class of each labelled subset."""
-    sizes = [["Subset", "Listed", "Usable", "Hours"]]
-    classes = [["Subset", "Class", "Clips", "Events", "Hours"]]
+    sizes: list[list[str]] = []
+    classes: list[list[str]] = []
     for name in filter(subsets.__contains__, SUBSETS):
         subset = subsets[name]
         seconds = sum(clip.duration for clip in subset.recordings)
         sizes.append([name, f"{len(subset.listed):,}", f"{len(subset.recordings):,}", _hours(seconds)])
         title = name if subset.recordings else f"{name} (labels only)"
         classes += ([title, *row] for row in _class_rows(subset.recordings or subset.listed))
-    return f"{_aligned(sizes, 1)}\n\n{_aligned(classes, 2)}"
+    by_class = aligned(["Subset", "Class", "Clips", "Events", "Hours"], classes, 2, "plain")
+    return f"{aligned(['Subset', 'Listed', 'Usable', 'Hours'], sizes, 1, 'plain')}\n\n{by_class}"
 
 
 def _class_rows(recordings: Sequence[Clip | Entry]) -> list[list[str]]:
@@ -50,18 +51,3 @@ def _class_rows(recordings: Sequence[Clip | Entry]) -> list[list[str]]:
 
 def _hours(seconds: float) -> str:
     return f"{seconds / 3600:.3f}"
-
-
-def _width(text: str) -> int:
-    """Columns on a terminal."""
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
-
-
-def _aligned(rows: list[list[str]], text_columns: int) -> str:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [row[n] + gap if n < text_columns else gap + row[n] for n, gap in enumerate(gaps)]
-        lines.append("  ".join(cells))
-    return "\n".join(lines)

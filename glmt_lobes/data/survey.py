@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS
 from glmt_lobes.data.checks import check_class_coverage, check_class_names, check_event_times, classes_of
@@ -32,21 +34,25 @@ class Survey:
     findings: Findings = field(default_factory=Findings)
 
 
-def survey_corpus(
-    data_folder: Path | None,
-    subsets: Mapping[str, Any] | None,
-    *,
-    window_seconds: float,
-    validation_share: float,
-    cache_folder: Path | None,
-) -> Survey:
-    """Go on past each fault where that is possible, so that one call finds them all."""
+def cache_folder(settings: Any) -> Path:
+    return Path(str(settings["cache_folder"] or user_cache_path("glmt"))).expanduser()
+
+
+def survey_corpus(settings: Any) -> Survey:
+    """Go on past each fault where that is possible, so that one call finds them all.
+
+    `settings` has the YAML's data_folder, subsets, window_seconds, validation_share and cache_folder.
+    """
+    data_folder = Path(str(settings["data_folder"])).expanduser() if settings["data_folder"] else None
+    subsets, window_seconds, validation_share = (
+        settings[key] for key in ("subsets", "window_seconds", "validation_share")
+    )
     if not (isinstance(window_seconds, int | float) and SHORTEST_WINDOW <= window_seconds < math.inf):
         raise GlmtError(f"window_seconds must be at least {SHORTEST_WINDOW}, not {window_seconds}")
     if not (isinstance(validation_share, float) and 0 < validation_share < 1):
         raise GlmtError(f"validation_share must be between 0 and 1, not {validation_share}")
     sources = find_sources(data_folder, subsets)
-    survey, prober = Survey(), Prober(cache_folder)
+    survey, prober = Survey(), Prober(cache_folder(settings))
     for name, source in sources.items():
         _read(survey, name, source, prober)
     if data_folder is not None and not subsets:

@@ -11,7 +11,7 @@ from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.levels import window_frames
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.counts import f1, matched, tally
-from glmt_lobes.evaluation.psds import MOST_FALSE_POSITIVES_PER_HOUR, SCENARIOS, OperatingPoints
+from glmt_lobes.evaluation.psds import SCENARIOS, OperatingPoints, roc_area, roc_steps
 from glmt_lobes.evaluation.selection import quick_counts
 
 GAPS = (0.0, 0.1, 0.2, 0.35, 0.6, 1.1, 2.1)
@@ -98,11 +98,8 @@ class Grid:
             return merit
         # As at PSDS's operating points, the clip threshold equals the threshold.
         hits, false_positives = counts[2:].diagonal(axis1=-2, axis2=-1)
-        order = np.argsort(false_positives, axis=-1)
-        recall = np.maximum.accumulate(np.take_along_axis(hits, order, -1), axis=-1) / np.maximum(actual, 1)
-        allowed = MOST_FALSE_POSITIVES_PER_HOUR * self._hours[folds].sum()
-        edges = np.minimum(np.take_along_axis(false_positives, order, -1) / allowed, 1)
-        return merit + (recall * np.diff(edges, append=1)).sum(axis=-1)[..., None, None]
+        steps = roc_steps(false_positives / self._hours[folds].sum(), hits / np.maximum(actual, 1))
+        return merit + roc_area(*steps)[..., None, None]
 
     def counts(self, cells: Cells, fold: int) -> np.ndarray:
         return self._counts[fold][np.array([[0], [1]]), np.arange(len(self._labels)), *cells]

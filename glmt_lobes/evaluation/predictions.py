@@ -8,7 +8,7 @@ from pathlib import Path
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
-from glmt_lobes.data.labels import LABEL_SUFFIXES, LabelTable, read_durations, read_labels
+from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, LabelTable, read_durations, read_labels
 from glmt_lobes.data.names import find_files, match_names
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.metrics import Output

@@ -41,6 +41,19 @@ def merge_overlaps(events: EventTable) -> EventTable:
     return replace(events[starts], offset=np.maximum.reduceat(events.offset, starts))
 
 
+def roc_area(rates: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """The share of the plot under PSD-ROCs which step to `heights` at the rising `rates` an hour."""
+    return (heights * np.diff(np.minimum(rates / MOST_FALSE_POSITIVES_PER_HOUR, 1), append=1)).sum(axis=-1)
+
+
+def roc_steps(rates: np.ndarray, recall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Operating points, along the last axis, by rising rate and each with the best recall up to there."""
+    order = np.argsort(rates, axis=-1, kind="stable")
+    return np.take_along_axis(rates, order, -1), np.maximum.accumulate(
+        np.take_along_axis(recall, order, -1), -1
+    )
+
+
 class OperatingPoints:
     """A system's detections at several settings, free of same-class overlaps, set against the reference."""
 
@@ -57,16 +70,14 @@ class OperatingPoints:
 
     def psds(self, scenario: Scenario) -> PSDS:
         """psds_eval's result, with the score as `value` and the PSD-ROC as `plt`."""
-        recall, false_alarms = self._rates(scenario, np.ones((1, len(self._durations))))
+        false_alarms, recall = self._rates(scenario, np.ones((1, len(self._durations))))
         scorer = _Scorer(recall[0], false_alarms[0])
         return scorer.psds(scenario.alpha_ct, scenario.alpha_st, MOST_FALSE_POSITIVES_PER_HOUR)
 
     def resampled(self, scenario: Scenario, weights: np.ndarray) -> np.ndarray:
         """The score for each row of `weights`, which says how often a resample has each clip."""
-        recall, rates = self._rates(scenario, weights)
-        order = np.argsort(rates, axis=-1, kind="stable")
-        recall = np.maximum.accumulate(np.take_along_axis(recall, order, -1), axis=-1)
-        rates = np.take_along_axis(rates, order, -1).reshape(len(weights), -1)
+        rates, recall = roc_steps(*self._rates(scenario, weights))
+        rates = rates.reshape(len(weights), -1)
         order = np.argsort(rates, axis=-1, kind="stable")
         present = np.maximum(self._present(weights).sum(axis=1, keepdims=True), 1)
         # Each class's curve is a sum of steps, so the moments over classes are running sums.
@@ -76,14 +87,13 @@ class OperatingPoints:
             for moment in (recall, recall**2)
         )
         height = np.maximum(mean - scenario.alpha_st * np.sqrt(np.maximum(mean_square - mean**2, 0)), 0)
-        edges = np.minimum(np.take_along_axis(rates, order, -1) / MOST_FALSE_POSITIVES_PER_HOUR, 1)
-        return (height * np.diff(edges, append=1)).sum(axis=-1)
+        return roc_area(np.take_along_axis(rates, order, -1), height)
 
     def _present(self, weights: np.ndarray) -> np.ndarray:
         return weights @ tally(self._truth, (len(self._durations), self._classes)) > 0
 
     def _rates(self, scenario: Scenario, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Recall and effective false positives an hour, as `[resample, class, point]`."""
+        """Effective false positives an hour and recall, as `[resample, class, point]`."""
         if scenario.intersection not in self._counts:
             self._counts[scenario.intersection] = self.count(scenario.intersection)
         hits, false_positives, cross_triggers = self._counts[scenario.intersection]
@@ -99,7 +109,7 @@ class OperatingPoints:
             others = np.maximum((seconds > 0).sum(axis=1), 2) - 1
             shares = weights.T[:, None] / np.where(seconds > 0, seconds, np.inf).T
             per_second += scenario.alpha_ct * (cross_triggers @ shares.reshape(-1, len(weights))) / others
-        return recall, 3600 * per_second.T.reshape(by_class)
+        return 3600 * per_second.T.reshape(by_class), recall
 
     def _intersections(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Detection, reference event and shared seconds, for every pair that meets, whatever the classes."""
@@ -173,9 +183,9 @@ class _Scorer(PSDSEval):
 
     @staticmethod
     def step_curve(x: np.ndarray, xp: np.ndarray, yp: np.ndarray) -> np.ndarray:
-        order = np.argsort(xp)
-        return np.maximum.accumulate(np.append(0, yp[order]))[np.searchsorted(xp[order], x, side="right")]
+        rates, recall = roc_steps(xp, yp)
+        return np.append(0, recall)[np.searchsorted(rates, x, side="right")]
 
     @staticmethod
     def _auc(x: np.ndarray, y: np.ndarray, max_x: float, decreasing_y: bool = False) -> float:
-        return float(np.diff(np.minimum(x, max_x), append=max_x) @ y)
+        return float(max_x * roc_area(x, y))

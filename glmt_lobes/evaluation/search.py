@@ -18,7 +18,7 @@ FOLDS = 10
 #: The deviation of the blur, in cells.
 BLUR = 0.7
 #: How much of a class's merit comes from the mean over classes. None leaves the settings alone.
-SHARINGS = (None, 1.0, 0.5, 0.1)
+SHRINKAGES = (None, 1.0, 0.5, 0.1)
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ def fit_decoding(clips: Sequence[Clip], scores: Sequence[ClipScores], untuned: D
     grid = Grid(clips, scores, untuned, assign_folds(clips))
     search = _Search(grid)
     everything = np.ones(len(grid.actual), bool)
-    held_out = [search.test(search.best_sharing(rest), rest, fold) for fold, rest in _leave_out(everything)]
+    held_out = [search.test(search.best_shrinkage(rest), rest, fold) for fold, rest in _leave_out(everything)]
     before, after = (search.macro_f1(counts, everything) for counts in (grid.untuned, held_out))
-    sharing = search.best_sharing(everything) if after > before else None
-    settings = untuned if sharing is None else grid.settings(search.choose(sharing, everything))
+    shrinkage = search.best_shrinkage(everything) if after > before else None
+    settings = untuned if shrinkage is None else grid.settings(search.choose(shrinkage, everything))
     return Fit(settings, "tagging_f1" if clips[0].events is None else "event_f1", before, after)
 
 
@@ -59,7 +59,7 @@ class _Search:
         self._grid = grid
         self._choices: dict[bytes, dict[float, Cells]] = {}
 
-    def choose(self, sharing: float, folds: np.ndarray) -> Cells:
+    def choose(self, shrinkage: float, folds: np.ndarray) -> Cells:
         if (key := folds.tobytes()) not in self._choices:
             merit = self._grid.merit(folds).astype(np.float32)
             own = gaussian_filter(merit, (0, *[BLUR] * (merit.ndim - 1)), mode="nearest").reshape(
@@ -69,25 +69,27 @@ class _Search:
                 share: np.unravel_index(
                     (own + share * (own.mean(axis=0) - own)).argmax(axis=1), merit.shape[1:]
                 )
-                for share in filter(None, SHARINGS)
+                for share in filter(None, SHRINKAGES)
             }
-        return self._choices[key][sharing]
+        return self._choices[key][shrinkage]
 
-    def test(self, sharing: float | None, training: np.ndarray, fold: int) -> np.ndarray:
+    def test(self, shrinkage: float | None, training: np.ndarray, fold: int) -> np.ndarray:
         """One fold's counts, with settings that are chosen on `training`."""
         untuned = self._grid.untuned[fold]
-        if sharing is None:
+        if shrinkage is None:
             return untuned
-        tuned = self._grid.counts(self.choose(sharing, training), fold)
+        tuned = self._grid.counts(self.choose(shrinkage, training), fold)
         return np.where(self._grid.actual[training].any(axis=0), tuned, untuned)
 
-    def best_sharing(self, folds: np.ndarray) -> float | None:
-        """The sharing that does best when each of `folds` is left out in turn."""
+    def best_shrinkage(self, folds: np.ndarray) -> float | None:
+        """The shrinkage that does best when each of `folds` is left out in turn."""
 
-        def cross_validated(sharing: float | None) -> float:
-            return self.macro_f1([self.test(sharing, rest, fold) for fold, rest in _leave_out(folds)], folds)
+        def cross_validated(shrinkage: float | None) -> float:
+            return self.macro_f1(
+                [self.test(shrinkage, rest, fold) for fold, rest in _leave_out(folds)], folds
+            )
 
-        return max(SHARINGS, key=cross_validated) if folds.any() else None
+        return max(SHRINKAGES, key=cross_validated) if folds.any() else None
 
     def macro_f1(self, counts_by_fold: Sequence[np.ndarray] | np.ndarray, folds: np.ndarray) -> float:
         hits, predicted = np.sum(counts_by_fold, axis=0, dtype=float)

@@ -28,5 +28,7 @@ def quick_counts(clips: Sequence[Clip], scores: ScoreSet, settings: DecodeSettin
 
 
 def selection_score(clips: Sequence[Clip], scores: Sequence[ClipScores], settings: DecodeSettings) -> float:
-    """Macro event F1, or macro tagging F1 for clips with tags only."""
+    """Macro event F1, or macro tagging F1 for clips with tags only. NaN if a score is."""
+    if not all(item.is_finite for item in scores):
+        return float("nan")
     return float(quick_counts(clips, ScoreSet(scores), settings).macro_f1())

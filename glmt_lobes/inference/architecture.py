@@ -1,6 +1,6 @@
 """Building a model from its YAML, without running the folder's code unless it is trusted."""
 
-import io
+import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +11,12 @@ from hyperpyyaml import load_hyperpyyaml
 from ruamel.yaml import YAML, MappingNode, SafeConstructor, SequenceNode
 
 import glmt_lobes
-from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.errors import GlmtError, reporting
+from glmt_lobes.core.yaml_trees import dump, parse, read_tree
 
-_NEW_LOBE = "!new:glmt_lobes."
+_NEW = "!new:"
+#: What an untrusted folder may build.
+_SAFE = {*(f"glmt_lobes.{name}" for name in glmt_lobes.LOBE_NAMES), "speechbrain.lobes.features.Fbank"}
 
 
 class _LobeConstructor(SafeConstructor):
@@ -24,7 +27,7 @@ class _LobeConstructor(SafeConstructor):
     """
 
     def construct_lobe(self, name: str, node: Any) -> Any:
-        lobe = getattr(glmt_lobes, name)
+        lobe = pkgutil.resolve_name(name)
         if isinstance(node, MappingNode):
             return lobe(**self.construct_mapping(node, deep=True))
         return lobe(*self.construct_sequence(node, deep=True)) if isinstance(node, SequenceNode) else lobe()
@@ -36,14 +39,14 @@ class _LobeConstructor(SafeConstructor):
         return text
 
 
-_LobeConstructor.add_multi_constructor(_NEW_LOBE, _LobeConstructor.construct_lobe)
+_LobeConstructor.add_multi_constructor(_NEW, _LobeConstructor.construct_lobe)
 for _tag in ("tag:yaml.org,2002:str", "!tuple"):
     _LobeConstructor.add_constructor(_tag, _LobeConstructor.construct_text_or_tuple)
 
 
 def _build_from_lobes(path: Path) -> Any:
     text = path.read_text(encoding="utf-8")
-    allowed = {None, "!tuple", *(_NEW_LOBE + name for name in glmt_lobes.LOBE_NAMES)}
+    allowed = {None, "!tuple", *(_NEW + name for name in _SAFE)}
     for event in YAML(typ="safe", pure=True).parse(text):
         if (tag := getattr(event, "tag", None)) not in allowed:
             raise GlmtError(
@@ -76,21 +79,14 @@ def _build_trusted(path: Path) -> Any:
 
 def build_model(path: Path, trust_code: bool) -> Any:
     """The `model` entry of a model folder's YAML file."""
-    try:
+    with reporting(f"{path} does not describe a model that can be built"):
         return (_build_trusted if trust_code else _build_from_lobes)(path)["model"]
-    except GlmtError:
-        raise
-    except Exception as error:  # A constructor can raise anything over wrong arguments.
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise GlmtError(f"{path} does not describe a model that can be built ({cause})") from error
 
 
 def averaged_architecture(paths: Sequence[Path]) -> str:
     """The first file's model, with every file's network. Nothing is built."""
-    yaml, text = YAML(), io.StringIO()
-    trees = [yaml.load(path) for path in paths]
-    average = yaml.load(f"{_NEW_LOBE}NetworkAverage\nnetworks:")
+    trees = [read_tree(path) for path in paths]
+    average = parse("!new:glmt_lobes.NetworkAverage\nnetworks:", "the average")
     average["networks"] = [tree["model"]["network"] for tree in trees]
     trees[0]["model"]["network"] = average
-    yaml.dump(trees[0], text)
-    return text.getvalue()
+    return dump(trees[0])

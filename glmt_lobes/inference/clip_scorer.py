@@ -14,6 +14,7 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS
 from glmt_lobes.inference.model_folder import SavedModel
 from glmt_lobes.inference.windows import ClipScorer, Scores, WindowMap, WindowScorer, half_window_frames
+from glmt_lobes.lobes.devices import choose_device
 from glmt_lobes.lobes.network import Detector
 
 # Each holds a window's activations, and more would mostly wait for the interpreter's lock.
@@ -73,12 +74,8 @@ def one_window_per_core(workers: int) -> WindowMap:
 
 def command_scorer(saved: SavedModel, device: str | None = None, live: bool = False) -> WindowScorer:
     """Runs on `device`, or on the GPU if there is one. A `live` stream is not read ahead."""
-    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        detector = saved.detector.to(device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise GlmtError(f"cannot use the device {device!r}: {str(error).splitlines()[0]}") from None
-    scorer = window_scorer(detector, saved.labels, saved.window_seconds)
+    device = choose_device(device)
+    scorer = window_scorer(saved.detector.to(device), saved.labels, saved.window_seconds)
     if device != "cpu":
         return scorer
     workers = 1 if live else min(torch.get_num_threads(), _MOST_WORKERS)

@@ -30,6 +30,17 @@ class SoundEventDetector(Pretrained):
 
     Samples are floats from -1 to 1, at the model's `sample_rate` unless a method is given another.
     A `sensitivity` above 0.5 finds more than the model's own thresholds do.
+
+    Arguments
+    ---------
+    modules, hparams, run_opts, freeze_params
+        As for SpeechBrain's `Pretrained`. `from_hparams` fills them in from a model folder.
+
+    Example
+    -------
+    >>> detector = SoundEventDetector.from_hparams("results/1/mt/model")  # doctest: +SKIP
+    >>> detector.detect_file("kitchen.flac")  # doctest: +SKIP
+    [Event(label='Blender', onset=1.02, offset=4.4, confidence=0.98)]
     """
 
     MODULES_NEEDED = ("model",)

@@ -6,7 +6,7 @@ from pathlib import Path
 import huggingface_hub
 from speechbrain.utils.fetching import FetchConfig
 
-from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.errors import reporting
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _DATA_FILES = ["*.json", "*.yaml", "*.safetensors", "README.md"]
@@ -27,7 +27,7 @@ def locate_model(
         or path.name == "model"
     ):
         return path
-    try:
+    with reporting(f"{source} is not a folder, and the hub did not give it"):
         folder = huggingface_hub.snapshot_download(
             source,
             revision=config.revision,
@@ -37,7 +37,4 @@ def locate_model(
             local_files_only=not config.allow_network,
             allow_patterns=[*_DATA_FILES, "*.py"] if with_code else _DATA_FILES,
         )
-    except Exception as error:  # The hub's client and its HTTP library share no base class.
-        cause = " ".join(str(error).split())[:200]
-        raise GlmtError(f"{source} is not a folder, and the hub did not give it ({cause})") from error
     return Path(folder)

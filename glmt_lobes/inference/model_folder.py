@@ -1,10 +1,7 @@
 """A trained detector as a folder of plain data."""
 
 import hashlib
-import shutil
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +10,8 @@ import safetensors.torch
 import torch
 
 from glmt_lobes import __version__
-from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.core.files import read_versioned_json, write_json, write_text
+from glmt_lobes.core.errors import GlmtError, reporting
+from glmt_lobes.core.files import read_versioned_json, replacing_folder, write_json, write_text
 from glmt_lobes.core.types import DecodeSettings
 from glmt_lobes.decoding.store import read_decoding, write_decoding
 from glmt_lobes.inference.architecture import build_model
@@ -65,7 +62,7 @@ def save_model(
         "window_seconds": float(window_seconds),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
-    with _replacing_folder(folder) as partial:
+    with replacing_folder(folder) as partial:
         (partial / WEIGHTS).write_bytes(weights)
         write_json(partial / MANIFEST, manifest)
         write_text(partial / ARCHITECTURE, architecture)
@@ -95,13 +92,10 @@ def load_model(folder: Path | str, trust_code: bool = False) -> SavedModel:
         detector = build_model(folder / ARCHITECTURE, trust_code)
     if not isinstance(detector, Detector):
         raise GlmtError(f"{folder / ARCHITECTURE} is damaged: its model is not a glmt_lobes.Detector")
-    try:
+    with reporting(f"{folder} is damaged: {ARCHITECTURE} does not fit the weights"):
         detector.load_state_dict(safetensors.torch.load(weights))
         with torch.no_grad():
             _, clip_scores = detector.eval()(torch.zeros(1, detector.grid.hop))
-    except Exception as error:  # Ill-matched lobes can raise anything.
-        cause = " ".join(str(error).split())[:200]
-        raise GlmtError(f"{folder} is damaged: {ARCHITECTURE} does not fit the weights ({cause})") from error
     if clip_scores.shape[-1] != len(labels):
         raise GlmtError(
             f"{folder} is damaged: it names {len(labels)} classes for {clip_scores.shape[-1]} outputs"
@@ -135,22 +129,3 @@ def _card_text(labels: Sequence[str], card: Mapping[str, str]) -> str:
         f"# Sound event detector\n\nTrained with glmt {__version__}.\n\n{facts}\n"
         "List the events in a recording with `glmt detect THIS_FOLDER recording.wav`.\n"
     )
-
-
-@contextmanager
-def _replacing_folder(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder that takes the place of `folder` once the block succeeds."""
-    folder = folder.resolve()
-    partial = folder.with_name(f".partial-{uuid.uuid4().hex}")
-    earlier = partial.with_suffix(".earlier")
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        if folder.exists():
-            folder.rename(earlier)
-        partial.rename(folder)
-    finally:
-        if earlier.exists() and not folder.exists():
-            earlier.rename(folder)
-        for leftover in (partial, earlier):
-            shutil.rmtree(leftover, ignore_errors=True)

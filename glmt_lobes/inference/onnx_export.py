@@ -14,7 +14,7 @@ import onnxscript  # noqa: F401  (PyTorch's exporter needs it; a missing extra s
 import torch
 
 from glmt_lobes import __version__
-from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.errors import GlmtError, reporting
 from glmt_lobes.core.files import replacing
 from glmt_lobes.inference.model_folder import SavedModel
 from glmt_lobes.inference.onnx_rnn import replace_rnns
@@ -83,10 +83,8 @@ def _check(content: bytes, detector: Detector) -> None:
     noise = np.random.default_rng(0)
     for batch, seconds in ((1, 0.1), (3, 2.345)):
         waveforms = noise.normal(0, 0.1, (batch, round(seconds * detector.sample_rate))).astype(np.float32)
-        try:
+        with reporting("ONNX Runtime cannot run the graph"):
             outputs = onnxruntime.InferenceSession(content).run(OUTPUTS, {INPUT: waveforms})
-        except Exception as error:  # ONNX Runtime's exceptions share no base class.
-            raise GlmtError(f"ONNX Runtime cannot run the graph: {' '.join(str(error).split())}") from error
         for output, expected in zip(outputs, detector(torch.from_numpy(waveforms)), strict=True):
             if output.shape != expected.shape or not np.abs(output - expected.numpy()).max() < _TOLERANCE:
                 raise GlmtError("the graph's scores differ from the model's, so it is not written")

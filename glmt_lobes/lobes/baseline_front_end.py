@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glmt_lobes.lobes.band_convolution import convolve
-from glmt_lobes.lobes.dropout import dropped_like
+from glmt_lobes.core.errors import check_numbers
+from glmt_lobes.lobes.cpu import cpu_kernel
+from glmt_lobes.lobes.cpu.band_convolution import convolve
+from glmt_lobes.lobes.cpu.dropout import dropout_as_closed_gate
 from glmt_lobes.lobes.front_end import as_maps, as_sequence, bands_left
 from glmt_lobes.lobes.padding import masked_batch_norm, pooled_lengths, zero_padding
-
-_CLOSED = -1e4  # Its sigmoid is exactly 0.
 
 
 class _Block(nn.Module):
@@ -21,30 +21,44 @@ class _Block(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, 3, padding=1)
         self.norm = nn.BatchNorm2d(outputs, eps=1e-3, momentum=momentum)
         self.gate = nn.Linear(outputs, outputs)
-        self.dropout = dropout
+        self.dropout = nn.Dropout(dropout)
         self.pool = (time, bands)
 
     def forward(self, maps: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         maps = masked_batch_norm(self.norm, convolve(self.conv, maps), lengths)
-        linear = functional.conv2d(maps, self.gate.weight[..., None, None], self.gate.bias)
-        dropping = self.training and self.dropout > 0
-        if dropping:
-            # Dropout as a closed gate, scaled after the pooling: fewer passes over the large maps.
-            maps = dropped_like(maps, self.dropout).mul_(_CLOSED).add_(maps)
-        gated = zero_padding(linear * maps.sigmoid(), lengths)
-        frames = gated.shape[2]
+        return self._gate_and_pool(maps, lengths), pooled_lengths(lengths, maps.shape[2], self.pool[0])
+
+    @cpu_kernel(dropout_as_closed_gate)
+    def _gate_and_pool(self, maps: Tensor, lengths: Tensor | None) -> Tensor:
+        gated = self.gate(maps.movedim(1, 3)).movedim(3, 1) * maps.sigmoid()
+        return self.pooled(self.dropout(gated), lengths)
+
+    def pooled(self, maps: Tensor, lengths: Tensor | None) -> Tensor:
+        maps = zero_padding(maps, lengths)
         # A last, partial window is filled with zeros, as it would be in a padded batch.
-        if self.pool[0] > 1 and (torch.compiler.is_exporting() or frames % self.pool[0]):
-            gated = functional.pad(gated, (0, 0, 0, self.pool[0] - 1))
-        pooled = functional.avg_pool2d(gated, self.pool)
-        return pooled / (1 - self.dropout) if dropping else pooled, pooled_lengths(
-            lengths, frames, self.pool[0]
-        )
+        if self.pool[0] > 1 and (torch.compiler.is_exporting() or maps.shape[2] % self.pool[0]):
+            maps = functional.pad(maps, (0, 0, 0, self.pool[0] - 1))
+        return functional.avg_pool2d(maps, self.pool)
 
 
 class BaselineFrontEnd(nn.Module):
     """Blocks of convolution, BatchNorm, a gated linear unit, dropout and average pooling.
 
+    Maps `[batch, time, band]` to `[batch, time / time_pooling, output_size]`.
+
+    Arguments
+    ---------
+    n_mels : int
+        Bands in the input.
+    filters, time_pooling, band_pooling : list of int
+        Each block's channels, and how many frames and bands it pools into one.
+    dropout : float
+        The rate in each block.
+    momentum : float
+        BatchNorm's, in PyTorch's sense.
+
+    Example
+    -------
     >>> BaselineFrontEnd()(torch.rand(2, 628, 128)).shape
     torch.Size([2, 157, 128])
     """
@@ -59,8 +73,9 @@ class BaselineFrontEnd(nn.Module):
         momentum: float = 0.99,
     ) -> None:
         super().__init__()
-        if not 0 <= dropout < 1:
-            raise ValueError(f"dropout must be at least 0 and under 1, not {dropout}")
+        check_numbers(1, filters=filters, time_pooling=time_pooling)
+        check_numbers(0.0, 0.999, dropout=dropout)
+        check_numbers(0.0, 1, momentum=momentum)
         self.time_pooling = math.prod(time_pooling)
         self.output_size = filters[-1] * bands_left(n_mels, band_pooling)
         shapes = zip([1, *filters[:-1]], filters, time_pooling, band_pooling, strict=True)

@@ -1,15 +1,17 @@
 """From waveforms to normalised log-mel features."""
 
-from collections.abc import Iterable
-from typing import cast
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import torch
 import torchaudio
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glmt_lobes.lobes.dispatch import without_autocast
+from glmt_lobes.core.errors import check_numbers
+from glmt_lobes.core.types import FrameGrid
 from glmt_lobes.lobes.padding import frame_counts
+from glmt_lobes.lobes.precision import without_autocast
 
 AMPLITUDE_FLOOR = 1e-5
 DYNAMIC_RANGE_DB = 80.0
@@ -21,9 +23,42 @@ def to_decibels(magnitudes: Tensor) -> Tensor:
     return torch.maximum(decibels, decibels.amax(dim=(1, 2), keepdim=True) - DYNAMIC_RANGE_DB)
 
 
+def feature_grid(extractor: Any) -> FrameGrid:
+    """SpeechBrain's `Fbank` and `MFCC` keep their hop and rate in their STFT."""
+    stft = getattr(extractor, "compute_STFT", extractor)
+    return FrameGrid(stft.hop_length, stft.sample_rate)
+
+
+def clip_by_clip(
+    extract: Callable[[Tensor], Tensor], hop: int, waveforms: Tensor, lengths: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    """Features and their relative lengths. A padded clip gets the frames that it would alone."""
+    if lengths is None:
+        return extract(waveforms), None
+    frames, counts = waveforms.shape[1] // hop + 1, frame_counts(lengths, waveforms.shape[1])
+    clips = [extract(clip[None, :count]) for clip, count in zip(waveforms, counts.tolist(), strict=True)]
+    padded = [functional.pad(clip, (0, 0, 0, frames - clip.shape[1])) for clip in clips]
+    return torch.cat(padded), (counts // hop + 1) / frames
+
+
 class LogMel(nn.Module):
     """The DCASE 2020 task 4 features: log mel magnitudes, always in float32.
 
+    Maps `[batch, samples]` to `[batch, time, band]`, in dB, with a frame centred on each hop.
+
+    Arguments
+    ---------
+    sample_rate : int
+        Of the waveforms, in Hz.
+    n_fft, hop_length : int
+        The window, and the step between frames, in samples.
+    n_mels : int
+        Bands on Slaney's mel scale.
+    f_min, f_max : float
+        The bands' range in Hz. By default it reaches half the sample rate.
+
+    Example
+    -------
     >>> LogMel()(torch.rand(2, 160000)).shape
     torch.Size([2, 628, 128])
     """
@@ -41,6 +76,8 @@ class LogMel(nn.Module):
         f_max: float | None = None,
     ) -> None:
         super().__init__()
+        check_numbers(1000, 768_000, sample_rate=sample_rate)
+        check_numbers(1, n_fft=n_fft, hop_length=hop_length, n_mels=n_mels)
         self.sample_rate, self.n_fft, self.hop_length, self.n_mels = sample_rate, n_fft, hop_length, n_mels
         self.f_min, self.f_max = float(f_min), float(f_max or sample_rate / 2)
         filters = torchaudio.functional.melscale_fbanks(
@@ -54,17 +91,8 @@ class LogMel(nn.Module):
         names = ("sample_rate", "n_fft", "hop_length", "n_mels", "f_min", "f_max")
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
-    def frame_count(self, samples: int) -> int:
-        return samples // self.hop_length + 1
-
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """`[batch, samples]` to `[batch, time, band]`. A padded clip gets the frames that it would alone."""
-        if lengths is None:
-            return self._whole(waveforms)
-        frames = self.frame_count(waveforms.shape[1])
-        counts = frame_counts(lengths, waveforms.shape[1]).tolist()
-        clips = [self._whole(clip[None, :count]) for clip, count in zip(waveforms, counts, strict=True)]
-        return torch.cat([functional.pad(clip, (0, 0, 0, frames - clip.shape[1])) for clip in clips])
+        return clip_by_clip(self._whole, self.hop_length, waveforms, lengths)[0]
 
     def _whole(self, waveforms: Tensor) -> Tensor:
         samples = waveforms.shape[1]
@@ -81,12 +109,21 @@ class LogMel(nn.Module):
             ).transpose(1, 2)
             # Several times quicker than the complex `abs`.
             magnitudes = (spectrum.real.square() + spectrum.imag.square()).sqrt()
-            return to_decibels(magnitudes[:, : self.frame_count(samples)] @ self.filters)
+            return to_decibels(magnitudes[:, : samples // self.hop_length + 1] @ self.filters)
 
 
 class DomainNormalizer(nn.Module):
     """Standardises each band, by one set of statistics for real clips and one for synthetic clips.
 
+    Arguments
+    ---------
+    n_mels : int
+        Bands in the input, `[batch, time, band]`.
+    separate : bool
+        Without it, all clips share one set of statistics.
+
+    Example
+    -------
     >>> normalizer = DomainNormalizer(n_mels=1)
     >>> normalizer.fit([(torch.tensor([[1.0], [5.0]]), False)])
     >>> normalizer(torch.tensor([[[7.0]]]))

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from glmt_lobes.core.errors import check_numbers
+
 
 def bands_left(n_mels: int, pooling: Sequence[int]) -> int:
+    check_numbers(1, n_mels=n_mels, band_pooling=pooling)
     bands = n_mels // math.prod(pooling)
     if bands < 1:
         raise ValueError(f"pooling bands by {list(pooling)} needs {math.prod(pooling)} of them, not {n_mels}")

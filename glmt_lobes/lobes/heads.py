@@ -6,11 +6,14 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from glmt_lobes.lobes.dispatch import at_least_float32, without_autocast
-from glmt_lobes.lobes.dropout import Dropout
-from glmt_lobes.lobes.padding import mask_for
-from glmt_lobes.lobes.recurrence import run_bidirectional
+from glmt_lobes.core.errors import check_numbers
+from glmt_lobes.lobes.cpu import cpu_kernel
+from glmt_lobes.lobes.cpu.dropout import Dropout
+from glmt_lobes.lobes.cpu.recurrence import layer_by_layer
+from glmt_lobes.lobes.padding import counts_of, mask_for
+from glmt_lobes.lobes.precision import at_least_float32, without_autocast
 
 _LEAST_ATTENTION = 1e-7
 
@@ -25,8 +28,18 @@ class EmbeddingAttentionPooling(nn.Module):
     """eATP: one attention-weighted embedding of the clip per class.
 
     Returns the embeddings `[batch, class, feature]` and the unscaled frame logits `[batch, time, class]`.
-    The softmax takes the logits divided by `temperature`, which in the paper is the feature size.
 
+    Arguments
+    ---------
+    input_size : int
+        Features in each frame of the input, `[batch, time, feature]`.
+    n_classes : int
+        Classes to detect.
+    temperature : float, optional
+        Divides the logits in the softmax. By default it is `input_size`, as in the paper.
+
+    Example
+    -------
     >>> embeddings, logits = EmbeddingAttentionPooling()(torch.rand(2, 20, 160))
     >>> embeddings.shape, logits.shape
     (torch.Size([2, 10, 160]), torch.Size([2, 20, 10]))
@@ -34,7 +47,8 @@ class EmbeddingAttentionPooling(nn.Module):
 
     def __init__(self, input_size: int = 160, n_classes: int = 10, temperature: float | None = None) -> None:
         super().__init__()
-        self.temperature = temperature or input_size
+        self.temperature = input_size if temperature is None else temperature
+        check_numbers(1e-3, temperature=self.temperature)
         self.weight = nn.Parameter(torch.zeros(n_classes, input_size))
         self.bias = nn.Parameter(torch.zeros(n_classes))
 
@@ -49,6 +63,17 @@ class EmbeddingAttentionPooling(nn.Module):
 class EventScorers(nn.Module):
     """One linear layer and sigmoid per class, on that class's embedding.
 
+    Maps `[batch, class, feature]` to clip scores `[batch, class]`.
+
+    Arguments
+    ---------
+    input_size : int
+        Features in each embedding.
+    n_classes : int
+        Classes to detect.
+
+    Example
+    -------
     >>> EventScorers()(torch.rand(2, 10, 160)).shape
     torch.Size([2, 10])
     """
@@ -63,11 +88,41 @@ class EventScorers(nn.Module):
         return ((embeddings * self.weight).sum(dim=2) + self.bias).sigmoid()
 
 
+@cpu_kernel(layer_by_layer)
+def _run_rnn(rnn: nn.Module, sequence: Tensor, lengths: Tensor | None) -> Tensor:
+    """Each clip's states are those that it would get alone."""
+    # Autocast would give cuDNN float16, which needs loss scaling.
+    with without_autocast(sequence):
+        sequence = at_least_float32(sequence)
+        if lengths is None:
+            return rnn(sequence)[0]
+        # Sorted here, as PyTorch's own sorting waits for the GPU twice.
+        counts, order = counts_of(sequence, lengths).sort(descending=True)
+        order, undo = (rows.to(sequence.device, non_blocking=True) for rows in (order, order.argsort()))
+        packed = pack_padded_sequence(sequence[order], counts, batch_first=True)
+        return pad_packed_sequence(rnn(packed)[0], batch_first=True, total_length=sequence.shape[1])[0][undo]
+
+
 class FrameScorer(nn.Module):
     """A bidirectional RNN, a linear layer and a sigmoid.
 
     Returns the frame scores `[batch, time, class]` and the RNN's output, which iATP attends by.
 
+    Arguments
+    ---------
+    input_size : int
+        Features in each frame of the input, `[batch, time, feature]`.
+    n_classes : int
+        Classes to detect.
+    rnn : str
+        `lstm` or `gru`.
+    hidden_size, layers : int
+        The RNN's units in each direction, and its layers.
+    dropout, output_dropout : float
+        The rates between the RNN's layers, and after the last.
+
+    Example
+    -------
     >>> scores, states = FrameScorer()(torch.rand(2, 20, 160))
     >>> scores.shape, states.shape
     (torch.Size([2, 20, 10]), torch.Size([2, 20, 256]))
@@ -86,19 +141,15 @@ class FrameScorer(nn.Module):
         super().__init__()
         if rnn not in ("lstm", "gru"):
             raise ValueError(f"rnn must be lstm or gru, not {rnn}")
-        self.rnn = (nn.LSTM if rnn == "lstm" else nn.GRU)(
-            input_size,
-            hidden_size,
-            layers,
-            batch_first=True,
-            bidirectional=True,
-            dropout=dropout if layers > 1 else 0.0,
+        rnn_class, dropout = nn.LSTM if rnn == "lstm" else nn.GRU, dropout if layers > 1 else 0.0
+        self.rnn = rnn_class(
+            input_size, hidden_size, layers, batch_first=True, dropout=dropout, bidirectional=True
         )
         self.dropout = Dropout(output_dropout)
         self.linear = nn.Linear(2 * hidden_size, n_classes)
 
     def forward(self, sequence: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        states = self.dropout(at_least_float32(run_bidirectional(self.rnn, sequence, lengths)))
+        states = self.dropout(at_least_float32(_run_rnn(self.rnn, sequence, lengths)))
         with without_autocast(states):
             return self.linear(states).sigmoid(), states
 
@@ -106,6 +157,19 @@ class FrameScorer(nn.Module):
 class InstanceAttentionPooling(nn.Module):
     """iATP: the clip score is the attention-weighted mean of the frame scores.
 
+    Maps frame scores `[batch, time, class]` and states `[batch, time, feature]` to `[batch, class]`.
+
+    Arguments
+    ---------
+    input_size : int
+        Features in each state.
+    n_classes : int
+        Classes to detect.
+    softmax_over : str
+        `classes`, which makes overlapping sounds compete, or `time`.
+
+    Example
+    -------
     >>> InstanceAttentionPooling()(torch.rand(2, 20, 10), torch.rand(2, 20, 256)).shape
     torch.Size([2, 10])
     """

@@ -1,17 +1,16 @@
 """The lobes assembled: the one model that training, detection and export share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glmt_lobes.core.types import FrameGrid
 from glmt_lobes.lobes.baseline_front_end import baseline_initialisation
-from glmt_lobes.lobes.features import LogMel
-from glmt_lobes.lobes.padding import frame_counts, pooled_lengths
+from glmt_lobes.lobes.features import clip_by_clip, feature_grid
+from glmt_lobes.lobes.padding import mask_for, pooled_lengths
 
 
 @dataclass
@@ -23,6 +22,12 @@ class HeadScores:
     frames: Tensor  #: The frame scorer's; without one, eATP's.
     embedding_clip: Tensor | None = None
     instance_clip: Tensor | None = None
+    time_pooling: int = 1  #: How many frames of features make one of scores.
+
+    @property
+    def mask(self) -> Tensor:
+        """`[batch, time, 1]`, true for a clip's own frames."""
+        return mask_for(self.frames, self.lengths)
 
     @property
     def clip(self) -> Tensor:
@@ -34,8 +39,27 @@ class HeadScores:
 class EventNetwork(nn.Module):
     """A front end with eATP and the event scorers, with the frame scorer and iATP, or with both pairs.
 
-    A front end maps `(features, lengths)` to `[batch, time, feature]`. One that shortens time says by how
-    much in a `time_pooling` attribute, and keeps a last, partial window.
+    Maps normalised features `[batch, time, band]` and their relative lengths to `HeadScores`.
+
+    Arguments
+    ---------
+    front_end : torch.nn.Module
+        Maps `(features, lengths)` to `[batch, time, feature]`. One that shortens time says by how much in a
+        `time_pooling` attribute, and keeps a last, partial window.
+    embedding_pooling, event_scorers : torch.nn.Module, optional
+        eATP and its classifiers.
+    frame_scorer, instance_pooling : torch.nn.Module, optional
+        The RNN and iATP.
+    initialisation : str
+        `baseline` draws new weights as the official baseline does.
+
+    Example
+    -------
+    >>> from glmt_lobes import EmbeddingAttentionPooling, EventScorers, PSFrontEnd
+    >>> network = EventNetwork(PSFrontEnd(), EmbeddingAttentionPooling(), EventScorers())
+    >>> scores = network(torch.rand(2, 20, 128))
+    >>> scores.frames.shape, scores.clip.shape
+    (torch.Size([2, 20, 10]), torch.Size([2, 10]))
     """
 
     def __init__(
@@ -77,11 +101,24 @@ class EventNetwork(nn.Module):
         if self.frame_scorer is not None and self.instance_pooling is not None:
             scores["frames"], states = self.frame_scorer(sequence, lengths)
             scores["instance_clip"] = self.instance_pooling(scores["frames"], states, lengths)
-        return HeadScores(sequence, lengths, **scores)
+        return HeadScores(sequence, lengths, **scores, time_pooling=self.time_pooling)
 
 
 class NetworkAverage(nn.Module):
-    """The mean of the frame and clip scores of networks that have one frame rate."""
+    """The mean of the frame and clip scores of networks that have one frame rate.
+
+    Arguments
+    ---------
+    networks : list of EventNetwork
+        The members, which read the same features.
+
+    Example
+    -------
+    >>> from glmt_lobes import EmbeddingAttentionPooling, EventScorers, PSFrontEnd
+    >>> members = [EventNetwork(PSFrontEnd(), EmbeddingAttentionPooling(), EventScorers()) for _ in range(2)]
+    >>> NetworkAverage(members)(torch.rand(1, 20, 128)).frames.shape
+    torch.Size([1, 20, 10])
+    """
 
     def __init__(self, networks: Sequence["EventNetwork | NetworkAverage"]) -> None:
         super().__init__()
@@ -92,28 +129,42 @@ class NetworkAverage(nn.Module):
         members = [network(features, lengths) for network in self.networks]
         frames = torch.stack([scores.frames for scores in members]).mean(dim=0)
         clip = torch.stack([scores.clip for scores in members]).mean(dim=0)
-        return HeadScores(members[0].sequence, members[0].lengths, frames, instance_clip=clip)
+        return replace(members[0], frames=frames, embedding_clip=None, instance_clip=clip)
 
 
 class Detector(nn.Module):
-    """`[batch, samples]` to frame scores `[batch, time, class]` and clip scores `[batch, class]`."""
+    """`[batch, samples]` to frame scores `[batch, time, class]` and clip scores `[batch, class]`.
 
-    def __init__(
-        self, features: LogMel, normalizer: nn.Module, network: EventNetwork | NetworkAverage
-    ) -> None:
+    Arguments
+    ---------
+    features : torch.nn.Module
+        `LogMel`, or SpeechBrain's `Fbank`.
+    normalizer : torch.nn.Module
+        Standardises the features.
+    network : EventNetwork or NetworkAverage
+        Scores them.
+
+    Example
+    -------
+    >>> from glmt_lobes import DomainNormalizer, EmbeddingAttentionPooling, EventScorers, LogMel, PSFrontEnd
+    >>> network = EventNetwork(PSFrontEnd(), EmbeddingAttentionPooling(), EventScorers())
+    >>> frames, clips = Detector(LogMel(), DomainNormalizer(), network)(torch.rand(1, 16000))
+    >>> frames.shape, clips.shape
+    (torch.Size([1, 63, 10]), torch.Size([1, 10]))
+    """
+
+    def __init__(self, features: nn.Module, normalizer: nn.Module, network: EventNetwork | NetworkAverage):
         super().__init__()
         self.features, self.normalizer, self.network = features, normalizer, network
-        self.sample_rate = features.sample_rate
-        self.grid = FrameGrid(features.hop_length, features.sample_rate).pooled(network.time_pooling)
+        self.feature_grid = feature_grid(features)
+        self.sample_rate = self.feature_grid.sample_rate
+        self.grid = self.feature_grid.pooled(network.time_pooling)
 
     def frame_count(self, samples: int) -> int:
-        return -(-self.features.frame_count(samples) // self.network.time_pooling)
+        return samples // self.grid.hop + 1
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        features = self.features(waveforms, lengths)
-        if lengths is not None:
-            counts = frame_counts(lengths, waveforms.shape[1]).tolist()
-            lengths = torch.tensor([self.features.frame_count(count) for count in counts]) / features.shape[1]
+        features, lengths = clip_by_clip(self.features, self.feature_grid.hop, waveforms, lengths)
         return self.score_features(features, lengths)[:2]
 
     def score_features(

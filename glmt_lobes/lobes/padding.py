@@ -12,13 +12,20 @@ def frame_counts(lengths: Tensor, frames: int) -> Tensor:
     return (lengths.cpu().double() * frames).round().long().clamp(1, frames)
 
 
+def counts_of(sequence: Tensor, lengths: Tensor | None) -> Tensor:
+    """How many real frames each clip of a `[batch, time, feature]` tensor has."""
+    return frame_counts(torch.ones(len(sequence)) if lengths is None else lengths, sequence.shape[1])
+
+
 def frame_mask(lengths: Tensor, frames: int) -> Tensor:
     """`[batch, time]` on the CPU, true for a clip's own frames."""
     return torch.arange(frames) < frame_counts(lengths, frames)[:, None]
 
 
-def mask_for(sequence: Tensor, lengths: Tensor) -> Tensor:
+def mask_for(sequence: Tensor, lengths: Tensor | None) -> Tensor:
     """The frame mask of a `[batch, time, feature]` tensor, ready to broadcast over it."""
+    if lengths is None:
+        return torch.ones_like(sequence[..., :1], dtype=torch.bool)
     return frame_mask(lengths, sequence.shape[1])[..., None].to(sequence.device, non_blocking=True)
 
 

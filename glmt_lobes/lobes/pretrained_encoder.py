@@ -1,4 +1,4 @@
-"""A frozen foundation model as PT's ears, and the small network that PT puts on it."""
+"""A frozen pretrained encoder as PT's input, and the small network that PT puts on it."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.lobes.dispatch import has_bf16
-from glmt_lobes.lobes.dropout import Dropout
+from glmt_lobes.core.errors import GlmtError, check_numbers, reporting
+from glmt_lobes.lobes.cpu.dropout import Dropout
 from glmt_lobes.lobes.padding import masked_batch_norm
+from glmt_lobes.lobes.precision import has_bf16
 
 _AST = "audio-spectrogram-transformer"
 _HOP = 160  # Of both families' own features, in samples.
@@ -20,14 +20,30 @@ _HOP = 160  # Of both families' own features, in samples.
 class PretrainedEncoder(nn.Module):
     """Whisper's encoder or an Audio Spectrogram Transformer, by hub name or folder.
 
-    Maps `[1, samples]` to float16 `[1, time, feature]`: the chosen `layers` (counted from 1) side by side,
-    averaged over `pool` steps. The weights load on first use, so a run whose cache is full needs none.
+    Maps `[1, samples]` to float16 `[1, time, feature]`. The weights load on first use, so a run whose cache
+    is full needs none.
+
+    Arguments
+    ---------
+    source : str
+        A Hugging Face hub name, or a folder.
+    layers : list of int
+        The layers whose outputs stand side by side, counted from 1.
+    pool : int
+        How many of the encoder's steps are averaged into one.
+
+    Example
+    -------
+    >>> encoder = PretrainedEncoder("openai/whisper-base", layers=[2, 4, 6], pool=5)
+    >>> encoder(torch.rand(1, 16000)).shape  # doctest: +SKIP
+    torch.Size([1, 10, 1536])
     """
 
     sample_rate = 16000
 
     def __init__(self, source: str, layers: Sequence[int], pool: int = 1) -> None:
         super().__init__()
+        check_numbers(1, layers=layers, pool=pool)
         self.source, self.layers, self.pool = source, list(layers), pool
 
     @cached_property
@@ -37,14 +53,12 @@ class PretrainedEncoder(nn.Module):
             import transformers
         except ImportError:
             raise GlmtError("a pretrained encoder needs the extra: pip install '.[pretrained]'") from None
-        try:
+        with reporting(f"cannot load the encoder {self.source}"):
             # On the CPU in bf16, the plain attention is the quicker one.
             model = transformers.AutoModel.from_pretrained(
                 self.source, dtype=torch.float32, attn_implementation="eager"
             )
             extractor = transformers.AutoFeatureExtractor.from_pretrained(self.source)
-        except (OSError, ValueError) as error:
-            raise GlmtError(f"cannot load the encoder {self.source}: {str(error).splitlines()[0]}") from None
         if model.config.model_type not in ("whisper", _AST):
             raise GlmtError(f"{self.source} is a {model.config.model_type} model, not Whisper or AST")
         if not all(1 <= layer <= model.config.num_hidden_layers for layer in self.layers):
@@ -97,22 +111,26 @@ def _ast_states(encoder: Any, features: Tensor, samples: int) -> list[Tensor]:
 class EmbeddingFrontEnd(nn.Module):
     """Standardises an encoder's embeddings and projects them, as PT's front end.
 
+    Arguments
+    ---------
+    input_size, output_size : int
+        Features in each step of the input, `[batch, time, feature]`, and of the output.
+    dropout : float
+        The rate before and after the projection.
+
+    Example
+    -------
     >>> EmbeddingFrontEnd(1536, 128)(torch.rand(2, 100, 1536)).shape
     torch.Size([2, 100, 128])
     """
 
     def __init__(self, input_size: int, output_size: int, dropout: float = 0.3) -> None:
         super().__init__()
-        self.input_size = input_size
         self.norm = nn.BatchNorm2d(input_size, affine=False)
         self.layers = nn.Sequential(
             Dropout(dropout), nn.Linear(input_size, output_size), nn.ReLU(), Dropout(dropout)
         )
 
     def forward(self, embeddings: Tensor, lengths: Tensor | None = None) -> Tensor:
-        if embeddings.shape[2] != self.input_size:
-            raise GlmtError(
-                f"the encoder gives {embeddings.shape[2]} features, and encoder_size is {self.input_size}"
-            )
         maps = masked_batch_norm(self.norm, embeddings[:, :, None].permute(0, 3, 1, 2), lengths)
         return self.layers(maps.permute(0, 2, 3, 1)[:, :, 0])

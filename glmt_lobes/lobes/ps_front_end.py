@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glmt_lobes.lobes.band_convolution import convolve
-from glmt_lobes.lobes.dispatch import takes_cpu_path
+from glmt_lobes.core.errors import check_numbers
+from glmt_lobes.lobes.cpu import cpu_kernel
+from glmt_lobes.lobes.cpu.band_convolution import convolve
+from glmt_lobes.lobes.cpu.fused_input_block import fused_input_block
 from glmt_lobes.lobes.front_end import as_maps, as_sequence, bands_left
-from glmt_lobes.lobes.fused_input_block import fused_input_block
 from glmt_lobes.lobes.padding import masked_batch_norm
 
 
@@ -31,11 +32,24 @@ class _Block(nn.Module):
 class PSFrontEnd(nn.Module):
     """BatchNorm, then blocks of convolution, BatchNorm, ReLU and max-pooling over bands only.
 
+    Maps `[batch, time, band]` to `[batch, time, output_size]`.
+
+    Arguments
+    ---------
+    n_mels : int
+        Bands in the input.
+    filters, kernel_sizes, band_pooling : list of int
+        Each block's channels, the odd side of its kernel, and how many bands it pools into one.
+    momentum : float
+        BatchNorm's, in PyTorch's sense.
+
+    Example
+    -------
     >>> PSFrontEnd()(torch.rand(2, 20, 128)).shape
     torch.Size([2, 20, 160])
     """
 
-    time_pooling = 1
+    time_pooling, block_class = 1, _Block
 
     def __init__(
         self,
@@ -46,19 +60,19 @@ class PSFrontEnd(nn.Module):
         momentum: float = 0.1,
     ) -> None:
         super().__init__()
+        check_numbers(1, filters=filters)
+        check_numbers(0.0, 1, momentum=momentum)
         self.output_size = filters[-1] * bands_left(n_mels, band_pooling)
         self.input_norm = nn.BatchNorm2d(1, eps=1e-3, momentum=momentum)
         shapes = zip([1, *filters[:-1]], filters, kernel_sizes, band_pooling, strict=True)
         self.blocks = nn.ModuleList(_Block(*shape, momentum) for shape in shapes)
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
-        first, *others = self.blocks
-        assert isinstance(first, _Block)
-        if takes_cpu_path(features) and not features.requires_grad:
-            features = features.to(self.input_norm.weight.dtype)
-            maps = fused_input_block(features, lengths, self.input_norm, first.conv, first.norm, first.pool)
-        else:
-            maps = first(masked_batch_norm(self.input_norm, as_maps(features), lengths), lengths)
-        for block in others:
+        maps = self._first_block(features, lengths)
+        for block in list(self.blocks)[1:]:
             maps = block(maps.contiguous(memory_format=torch.channels_last), lengths)
         return as_sequence(maps)
+
+    @cpu_kernel(fused_input_block)
+    def _first_block(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        return self.blocks[0](masked_batch_norm(self.input_norm, as_maps(features), lengths), lengths)

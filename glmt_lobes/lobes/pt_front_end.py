@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glmt_lobes.lobes.dropout import Dropout
+from glmt_lobes.core.errors import check_numbers
+from glmt_lobes.lobes.cpu.dropout import Dropout
 from glmt_lobes.lobes.front_end import as_maps, as_sequence, bands_left
 from glmt_lobes.lobes.padding import masked_batch_norm, pooled_lengths, zero_padding
 
@@ -34,6 +35,23 @@ class _Block(nn.Module):
 class PTFrontEnd(nn.Module):
     """BatchNorm, blocks of two convolutions with max-pooling and dropout, then a 1x1 convolution.
 
+    Maps `[batch, time, band]` to `[batch, time / time_pooling, output_size]`.
+
+    Arguments
+    ---------
+    n_mels : int
+        Bands in the input.
+    filters, time_pooling, band_pooling : list of int
+        Each block's channels, and how many frames and bands it pools into one.
+    projection : int
+        Channels of the last convolution.
+    dropout : float
+        The rate after each block.
+    momentum : float
+        BatchNorm's, in PyTorch's sense.
+
+    Example
+    -------
     >>> PTFrontEnd()(torch.rand(2, 628, 128)).shape
     torch.Size([2, 7, 256])
     """
@@ -49,6 +67,8 @@ class PTFrontEnd(nn.Module):
         momentum: float = 0.1,
     ) -> None:
         super().__init__()
+        check_numbers(1, filters=filters, time_pooling=time_pooling, projection=projection)
+        check_numbers(0.0, 1, momentum=momentum)
         self.time_pooling = math.prod(time_pooling)
         self.output_size = projection * bands_left(n_mels, band_pooling)
         self.input_norm = nn.BatchNorm2d(1, eps=1e-3, momentum=momentum)

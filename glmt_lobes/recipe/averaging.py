@@ -1,6 +1,5 @@
 """Several finished runs as one, whose model gives the mean of their scores."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.files import replacing_folder
 from glmt_lobes.core.types import ClipScores
-from glmt_lobes.evaluation.run_folder import Run, write_results
-from glmt_lobes.evaluation.tuning import tune_run
 from glmt_lobes.inference.architecture import averaged_architecture
 from glmt_lobes.inference.model_folder import ARCHITECTURE, SavedModel, load_model, save_model
 from glmt_lobes.lobes.network import Detector, NetworkAverage
-from glmt_lobes.recipe.pretraining import listed_once
+from glmt_lobes.recipe.pretraining import are_same_features
+from glmt_lobes.runs.results import Run, listed_once, write_results
+from glmt_lobes.runs.tuning import tune_run
 
 DETECTOR = "Average"
 
@@ -33,24 +32,22 @@ def average_runs(
         raise GlmtError("an average needs the folders of two or more different runs")
     models = [load_model(run.folder / "model", trust_code) for run in runs]
     _check_alike(runs, models)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=output.parent) as scratch:
-        folder = Path(scratch, "run")
-        results = _write_results(folder, runs, models[0].labels, system or _name(runs))
+    with replacing_folder(output) as folder:
+        results = _write_results(folder, runs, system or _name(runs))
         _write_model(folder, runs, models, results["outside_data"])
-        results = tune_run(folder)
-        folder.replace(output.resolve())
-    return results
+        return tune_run(folder)
 
 
 def _check_alike(runs: Sequence[Run], models: Sequence[SavedModel]) -> None:
     def facts(run: Run, model: SavedModel) -> dict[str, Any]:
-        if run.record("run").get("finished_epochs", 0) is None:
-            raise GlmtError(f"{run.folder} is being trained further: finish it first")
+        run.check_finished()
         clips = [[replace(clip, audio=Path()) for clip in run.clips(split)] for split in run.splits]
         return {
             "classes": model.labels,
-            "features or frame rates": (repr(model.detector.features), model.detector.grid),
+            "features or frame rates": (
+                are_same_features(models[0].detector.features, model.detector.features),
+                model.detector.grid,
+            ),
             "window lengths": model.window_seconds,
             "test clips": clips,
             "decoding settings": run.results["untuned_decoding"],
@@ -72,7 +69,7 @@ def _check_alike(runs: Sequence[Run], models: Sequence[SavedModel]) -> None:
 
 def _name(runs: Sequence[Run]) -> str:
     """With the seeds, so that `glmt compare` takes no two averages for seeds of one system."""
-    kinds = dict.fromkeys(f"{run.system} {run.record('run').get('stage', '')}".strip() for run in runs)
+    kinds = dict.fromkeys(f"{run.system} {run.record.get('stage', '')}".strip() for run in runs)
     return f"{' and '.join(kinds)}, seeds {'+'.join(map(str, sorted(run.seed for run in runs)))}"
 
 
@@ -81,24 +78,18 @@ def _mean(scores: Sequence[ClipScores]) -> ClipScores:
     return replace(scores[0], frames=frames, clip=clip)
 
 
-def _write_results(folder: Path, runs: Sequence[Run], labels: tuple[str, ...], system: str) -> dict[str, Any]:
+def _write_results(folder: Path, runs: Sequence[Run], system: str) -> dict[str, Any]:
     first = runs[0]
     scores = {
-        split: list(map(_mean, zip(*(run.scores(run.detector, split) for run in runs), strict=True)))
+        split: {
+            DETECTOR: list(map(_mean, zip(*(run.scores(run.detector, split) for run in runs), strict=True)))
+        }
         for split in first.splits
     }
-    test_sets = {split: first.clips(split) for split in first.splits}
-    listed = {split: first.reference(split).listed for split in first.splits}
-    return write_results(
-        folder,
-        system=system,
-        seed=min(run.seed for run in runs),
-        outside_data=listed_once(run.results["outside_data"] for run in runs),
-        corpus=Corpus(labels, (), (), (), test_sets, listed, {}),
-        scores={DETECTOR: scores},
-        settings=first.settings("untuned_decoding"),
-        windows=first.results["adaptive_windows"],
-    )
+    outside_data = listed_once(run.results["outside_data"] for run in runs)
+    facts = {"system": system, "seed": min(run.seed for run in runs), "outside_data": outside_data}
+    settings, windows = first.settings("untuned_decoding"), first.results["adaptive_windows"]
+    return write_results(folder, facts, first.test_sets, scores, settings, windows)
 
 
 def _write_model(

@@ -1,73 +1,119 @@
-"""From a run's settings to its corpus, caches and batches."""
+"""From a run's settings and corpus to its caches and batches."""
 
+import hashlib
 import logging
 import os
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
-from speechbrain.dataio.dataloader import make_dataloader
+import torch
 from speechbrain.utils.distributed import ddp_barrier
-from torch import Tensor
 from torch.utils.data import DataLoader
 
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.core.types import Clip, FrameGrid
-from glmt_lobes.data.batches import clip_dataset, collate
-from glmt_lobes.data.corpus import prepare_corpus
+from glmt_lobes.core.types import Clip
+from glmt_lobes.core.yaml_trees import flattened
+from glmt_lobes.data.batches import ClipDataset, collate
 from glmt_lobes.data.feature_cache import FeatureCache
-from glmt_lobes.data.sampler import StreamBatchSampler, mixed_plan, uniform_plan
+from glmt_lobes.data.sampler import StreamBatchSampler
+from glmt_lobes.data.survey import cache_folder
+from glmt_lobes.lobes.features import LogMel, feature_grid
+from glmt_lobes.lobes.pretrained_encoder import PretrainedEncoder
+from glmt_lobes.recipe.dry_run import probe
 from glmt_lobes.recipe.settings import Settings
 from glmt_lobes.training import processes
-from glmt_lobes.training.scoring import ClipSet
 
 logger = logging.getLogger(__name__)
 
-
-def cache_folder(hparams: Mapping[str, Any]) -> Path:
-    return Path(hparams["cache_folder"]).expanduser() if hparams["cache_folder"] else user_cache_path("glmt")
+_CLIPS_AT_ONCE = 16  # In float32, about as much memory as a training step.
 
 
-def read_corpus(hparams: Mapping[str, Any]) -> Corpus:
-    return prepare_corpus(
-        Path(hparams["data_folder"]).expanduser() if hparams["data_folder"] else None,
-        hparams["subsets"],
-        window_seconds=hparams["window_seconds"],
-        validation_share=hparams["validation_share"],
-        cache_folder=cache_folder(hparams),
+@dataclass(frozen=True)
+class Loaders:
+    """A run's batches. Under `torchrun`, each process has its share of them."""
+
+    training: DataLoader
+    validation: DataLoader  #: Chooses the best epoch.
+    test_sets: Mapping[str, DataLoader]  #: "validation", and "eval" where there is one.
+    unlabelled: DataLoader
+
+
+def make_loaders(
+    settings: Settings, hparams: Mapping[str, Any], whole: Corpus, guide: Any, tags: bool
+) -> Loaders:
+    """Fills the caches and fits the normaliser. `guide` gives clips' scores from step 1, or is None.
+
+    A brain that `tags` gets the encoder's embeddings of validation clips too.
+    """
+    corpus, selection = _split_for_selection(whole, hparams.get("held_out_strong_share", 0))
+    grid, device = feature_grid(hparams["compute_features"]), hparams["device"]
+    logger.info("Features are cached in %s", cache_folder(hparams))
+    every_clip = [*whole.training, *(clip for clips in whole.test_sets.values() for clip in clips)]
+    features = _filled_cache(settings, hparams, "compute_features", grid.sample_rate, every_clip)
+    embeddings = None
+    if (encoder := hparams.get("tag_encoder")) is not None:
+        needed = [*corpus.training, *selection] if tags else corpus.training
+        embeddings = _filled_cache(settings, hparams, "tag_encoder", encoder.sample_rate, needed)
+        if hparams["encoder_size"] not in (None, size := embeddings.read(needed[0]).shape[1]):
+            raise GlmtError(
+                f"the encoder gives {size} features, and encoder_size is {hparams['encoder_size']}"
+            )
+    hparams["modules"]["normalizer"].fit((features.read(clip), clip.synthetic) for clip in corpus.training)
+
+    def in_order(clips: Sequence[Clip], with_embeddings: bool = False) -> DataLoader:
+        share = [clips[row] for row in processes.own_share(len(clips))]
+        dataset = ClipDataset(share, corpus.labels, grid, features, embeddings if with_embeddings else None)
+        return DataLoader(dataset, _CLIPS_AT_ONCE, collate_fn=collate)
+
+    plan = hparams["batch_plan"](corpus)
+    steps = max(plan.natural_steps, hparams["min_steps_per_epoch"])
+    steps = min(steps, hparams["max_steps_per_epoch"] or steps)
+    place = processes.rank(), processes.world_size()
+    # On the CPU, reading the cache takes less than loader processes would cost.
+    workers = hparams["num_workers"] if hparams["num_workers"] is not None else 0 if device == "cpu" else 4
+    training = DataLoader(
+        ClipDataset(
+            corpus.training, corpus.labels, grid, features, embeddings, guide and guide(corpus.training)
+        ),
+        batch_sampler=StreamBatchSampler(plan.streams, steps, hparams["seed"], *place, plan.together),
+        collate_fn=collate,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        worker_init_fn=_ignore_interrupts,
+        pin_memory=device.startswith("cuda"),
     )
+    test_sets = {split: in_order(clips) for split, clips in corpus.test_sets.items()}
+    return Loaders(training, in_order(selection, tags), test_sets, in_order(corpus.unlabelled, tags))
 
 
-def split_for_selection(corpus: Corpus, held_out_share: float) -> tuple[Corpus, Sequence[Clip]]:
+def _split_for_selection(corpus: Corpus, held_out_share: float) -> tuple[Corpus, Sequence[Clip]]:
     """The corpus to train on, and the clips that choose the best epoch."""
     if not held_out_share:
         return corpus, corpus.test_sets["validation"]
-    recordings = sorted({clip.digest for clip in corpus.strong})
-    held_out = set(
-        np.random.default_rng(0).permutation(recordings)[: round(held_out_share * len(recordings))]
-    )
-    if not held_out:
+    recordings = np.random.default_rng(0).permutation(sorted({clip.digest for clip in corpus.strong}))
+    if not (held_out := set(recordings[: round(held_out_share * len(recordings))])):
         raise GlmtError("held_out_strong_share leaves no strongly labelled clip to choose the epoch by")
     kept = tuple(clip for clip in corpus.strong if clip.digest not in held_out)
     return replace(corpus, strong=kept), [clip for clip in corpus.strong if clip.digest in held_out]
 
 
-def make_sampler(hparams: Mapping[str, Any], corpus: Corpus) -> StreamBatchSampler:
-    if hparams["stage"] == "gl":
-        plan = uniform_plan(corpus, hparams["batch_size"], hparams["min_labelled_share"])
-    else:
-        plan = mixed_plan(corpus, hparams["batch_mix"])
-    steps = max(plan.natural_steps, hparams["min_steps_per_epoch"])
-    steps = min(steps, hparams["max_steps_per_epoch"] or steps)
-    together = 2 if hparams.get("overlay_share") else 1
-    return StreamBatchSampler(
-        plan.streams, steps, hparams["seed"], processes.rank(), processes.world_size(), together
-    )
+def _filled_cache(
+    settings: Settings, hparams: Mapping[str, Any], key: str, rate: int, clips: Sequence[Clip]
+) -> FeatureCache:
+    extractor = hparams[key]
+    description = f"{list(flattened(settings[key], key))} {extractor.extra_repr()}"
+    if type(extractor) not in (LogMel, PretrainedEncoder):  # Its code or weights can change behind its name.
+        description += hashlib.sha256(probe(extractor, rate).to(torch.float16).numpy().tobytes()).hexdigest()
+    cache = FeatureCache(cache_folder(hparams), extractor, rate, description)
+    shown = not hparams["noprogressbar"] and processes.rank() == 0
+    cache.fill([clips[row] for row in processes.own_share(len(clips))], hparams["device"], shown)
+    ddp_barrier()
+    cache.fill(clips, hparams["device"])  # The rest, on a node that has a cache of its own.
+    return cache
 
 
 def _ignore_interrupts(_worker: int) -> None:
@@ -75,58 +121,3 @@ def _ignore_interrupts(_worker: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)
-
-
-@dataclass(frozen=True)
-class Inputs:
-    labels: tuple[str, ...]
-    grid: FrameGrid
-    device: str
-    features: FeatureCache
-    embeddings: FeatureCache | None
-
-    @classmethod
-    def prepare(cls, settings: Settings, hparams: Mapping[str, Any], corpus: Corpus, device: str) -> "Inputs":
-        """Compute whatever the cache lacks."""
-        clips = [*corpus.training, *(clip for clips in corpus.test_sets.values() for clip in clips)]
-        # PT takes no part in the evaluation set's scores.
-        needs = {
-            "compute_features": clips,
-            "tag_encoder": [*corpus.training, *corpus.test_sets["validation"]],
-        }
-        caches = {}
-        logger.info("Features are cached in %s", cache_folder(hparams))
-        for key, needed in needs.items():
-            if hparams.get(key) is not None:
-                description = f"{settings.resolved_text(key)} {hparams[key].extra_repr()}"
-                caches[key] = cache = FeatureCache(cache_folder(hparams), hparams[key], description)
-                share = [needed[row] for row in processes.own_share(len(needed))]
-                cache.fill(share, device, progress_bar=not hparams["noprogressbar"] and processes.rank() == 0)
-                ddp_barrier()
-                cache.fill(needed, device)  # The rest, on a node that has a cache of its own.
-        extractor = hparams["compute_features"]
-        grid = FrameGrid(extractor.hop_length, extractor.sample_rate)
-        return cls(corpus.labels, grid, device, caches["compute_features"], caches.get("tag_encoder"))
-
-    def clip_set(self, clips: Sequence[Clip], for_pt: bool = False) -> ClipSet:
-        dataset = clip_dataset(
-            clips, self.labels, self.grid, self.features, self.embeddings if for_pt else None
-        )
-        return ClipSet(clips, dataset, self.labels, self.device)
-
-    def loader(
-        self, clips: Sequence[Clip], guide: Tensor | None, sampler: StreamBatchSampler, workers: int | None
-    ) -> DataLoader:
-        # On the CPU, reading the cache takes less than loader processes would cost.
-        on_cpu = self.device == "cpu"
-        workers = (0 if on_cpu else 4) if workers is None else workers
-        loader: DataLoader = make_dataloader(
-            clip_dataset(clips, self.labels, self.grid, self.features, self.embeddings, guide),
-            batch_sampler=sampler,
-            collate_fn=collate,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            worker_init_fn=_ignore_interrupts,
-            pin_memory=self.device.startswith("cuda"),
-        )
-        return loader

@@ -15,9 +15,9 @@ from glmt_lobes.core.types import Clip, ClipScores, Event
 from glmt_lobes.data.audio import read_audio
 from glmt_lobes.data.probe import probe_file
 from glmt_lobes.decoding.decode import ScoreSet, decode
-from glmt_lobes.evaluation.run_folder import Run
 from glmt_lobes.evaluation.selection import quick_counts
 from glmt_lobes.reporting.plots import WIDTH, drawing
+from glmt_lobes.runs.results import Run
 
 _TRUTH, _DETECTED, _SCORE = "#b7e0bd", "#d9480f", "#1c4f8c"
 _FFT = 512

@@ -9,7 +9,7 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.evaluation.bootstrap import RESAMPLES, paired_difference
 from glmt_lobes.reporting.published import published_figures
 from glmt_lobes.reporting.rows import ADAPTIVE, FIXED, GIVEN, TUNED, UNTUNED, Row, measure_rows
-from glmt_lobes.reporting.systems import BASELINE, Contest, OutsideFile, gather
+from glmt_lobes.reporting.systems import BASELINE, ComparisonGroup, OutsideFile, gather
 from glmt_lobes.reporting.tables import SELECTION_NOTE, Cell, Figure, Table, heading
 
 _MAIN_METRICS = ("event_f1", "segment_f1", "psds1", "psds2")
@@ -23,18 +23,18 @@ _PUBLISHED_NOTE = "Published rows are from Yen et al. (DCASE 2020), and were not
 
 
 class Comparison:
-    """The measured systems of one contest, and their tables."""
+    """The measured systems of one group, and their tables."""
 
-    def __init__(self, contest: Contest, baseline: str | None, prefix: str) -> None:
-        self.contest, self._prefix = contest, prefix
-        self.rows = measure_rows(contest)
+    def __init__(self, group: ComparisonGroup, baseline: str | None, prefix: str) -> None:
+        self.group, self._prefix = group, prefix
+        self.rows = measure_rows(group)
         self._baseline = baseline or self._strongest_baseline()
 
     def tables(self) -> list[Table]:
-        has_tags_only = any(reference.events is None for reference in self.contest.references.values())
-        metrics = [*_MAIN_METRICS, *["tagging_f1"] * has_tags_only]
+        has_tags_only = any(reference.events is None for reference in self.group.references.values())
+        metrics = [*_MAIN_METRICS, "tagging_f1"] if has_tags_only else _MAIN_METRICS
         parts = [
-            ("Models", (UNTUNED, TUNED), metrics, [_MODELS_NOTE, *self.contest.notes]),
+            ("Models", (UNTUNED, TUNED), metrics, [_MODELS_NOTE, *self.group.notes]),
             ("Fixed window, as in the paper's Table 2", (FIXED,), metrics, [_FIXED_NOTE]),
             ("Adaptive windows, as in the paper's Table 3", (ADAPTIVE,), metrics, []),
             ("PSDS of DCASE 2020", (UNTUNED, TUNED), _PSDS_2020, [_PSDS_2020_NOTE]),
@@ -46,7 +46,7 @@ class Comparison:
         return [table for table in tables if table.rows and len(table.header) > table.names]
 
     def validation_score(self, row: Row) -> float:
-        metric = "tagging_f1" if self.contest.references["validation"].events is None else "event_f1"
+        metric = "tagging_f1" if self.group.references["validation"].events is None else "event_f1"
         return fmean(seed.values[metric] for seed in row.seeds["validation"])
 
     def _strongest_baseline(self) -> str | None:
@@ -54,11 +54,11 @@ class Comparison:
         return max(rows, key=self.validation_score).name if rows else None
 
     def _title(self, title: str, splits: Iterable[str]) -> str:
-        sizes = "; ".join(f"{split}: {self.contest.references[split].coverage}" for split in splits)
+        sizes = "; ".join(f"{split}: {self.group.references[split].coverage}" for split in splits)
         return f"{self._prefix}{title} ({sizes})"
 
     def _figure(self, metric: str, split: str, value: float) -> Figure:
-        return Figure(metric, value, split, self.contest.references[split].coverage)
+        return Figure(metric, value, split, self.group.references[split].coverage)
 
     def _mean(self, row: Row, metric: str, split: str) -> Figure | None:
         if not (values := [seed.values[metric] for seed in row.having(metric, split)]):
@@ -67,7 +67,7 @@ class Comparison:
         return replace(self._figure(metric, split, fmean(values)), deviation=deviation)
 
     def _figures(self, title: str, rows: list[Row], metrics: Sequence[str], notes: list[str]) -> Table:
-        references, decoding = self.contest.references, rows[0].decoding
+        references, decoding = self.group.references, rows[0].decoding
         columns = [(m, s) for m in metrics for s in references if any(row.having(m, s) for row in rows)]
         published = published_figures(decoding, references) if decoding in (FIXED, ADAPTIVE) else {}
         lines: list[list[Cell]] = [[*_names(row), *(self._mean(row, *c) for c in columns)] for row in rows]
@@ -80,12 +80,14 @@ class Comparison:
             ]
             lines.insert(place, [f"{detector}, published", decoding, "-", *cells])
             detectors.insert(place, None)
-        notes = [SELECTION_NOTE, _UNITS, *notes, *[_PUBLISHED_NOTE] * bool(published)]
+        notes = [SELECTION_NOTE, _UNITS, *notes]
+        if published:
+            notes.append(_PUBLISHED_NOTE)
         header = [*_NAMES, *(heading(*column) for column in columns)]
         return Table(self._title(title, references), header, lines, notes, len(_NAMES))
 
     def _differences(self, title: str, rows: list[Row], metrics: Sequence[str]) -> Table:
-        split = self.contest.held_out
+        split = self.group.held_out
         bases = {row.decoding: row for row in rows if row.name == self._baseline}
         pairs = [
             (row, bases.get(row.decoding) or next(iter(bases.values())))
@@ -102,12 +104,11 @@ class Comparison:
             value, interval = paired_difference(row.seeds[split], base.seeds[split], metric)
             return replace(self._figure(metric, split, value), interval=interval)
 
-        notes = [
-            f"95% intervals for means over seeds, by {RESAMPLES:,} paired resamples of the clips.",
-            *["Tuned rows are set against the tuned baseline, and others against the untuned."]
-            * (TUNED in bases),
-            *[SELECTION_NOTE] * (split == "validation"),
-        ]
+        notes = [f"95% intervals for means over seeds, by {RESAMPLES:,} paired resamples of the clips."]
+        if TUNED in bases:
+            notes.append("Tuned rows are set against the tuned baseline, and others against the untuned.")
+        if split == "validation":
+            notes.append(SELECTION_NOTE)
         return Table(
             self._title(f"{title}: difference from {self._baseline}", [split]),
             [*_NAMES, *(heading(metric, split) for metric in metrics)],
@@ -125,8 +126,8 @@ def compare(
     folders: Iterable[Path], outside: Sequence[OutsideFile] = (), baseline: str | None = None
 ) -> list[Comparison]:
     """One comparison for each group of runs that were scored on the same clips."""
-    contests = gather(folders, outside)
-    names = [system.name(d) for c in contests for system in c.systems for d in [None, *system.detectors]]
+    groups = gather(folders, outside)
+    names = [system.name(d) for c in groups for system in c.systems for d in [None, *system.detectors]]
     if taken := [file.name for file in outside if file.name in names]:
         raise GlmtError(f"a run is already called {taken[0]!r}: give the outside system another name")
     names += [file.name for file in outside]
@@ -134,12 +135,12 @@ def compare(
         raise GlmtError(
             f"no system is called {baseline!r}; there are {', '.join(map(repr, dict.fromkeys(names)))}"
         )
-    if len(contests) == 1:
-        return [Comparison(contests[0], baseline, "")]
-    for contest in contests:
-        folder = contest.systems[0].runs[0].folder
-        contest.notes.append(
+    if len(groups) == 1:
+        return [Comparison(groups[0], baseline, "")]
+    for group in groups:
+        folder = group.systems[0].runs[0].folder
+        group.notes.append(
             f"These runs, such as {folder}, were scored on other clips or labels than those of the other "
             "test sets. Their figures cannot be compared."
         )
-    return [Comparison(contest, baseline, f"Test set {n + 1}. ") for n, contest in enumerate(contests)]
+    return [Comparison(group, baseline, f"Test set {n + 1}. ") for n, group in enumerate(groups)]

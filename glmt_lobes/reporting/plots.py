@@ -50,7 +50,7 @@ def _legend(figure: Figure, handles: Sequence[Artist], rows: Sequence[Row]) -> N
 
 def learning_curves(systems: Sequence[System]) -> Figure | None:
     """A row for each system with a history, and a line for each seed."""
-    histories = [(s, [run.record("history").get("epochs", []) for run in s.runs]) for s in systems]
+    histories = [(s, [run.history() for run in s.runs]) for s in systems]
     histories = [(system, seeds) for system, seeds in histories if any(seeds)]
     if not histories:
         return None

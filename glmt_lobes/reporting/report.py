@@ -44,21 +44,21 @@ def _picture(figure: Figure) -> str:
 
 
 def _section(comparison: Comparison, with_audio: bool) -> dict[str, Any]:
-    contest, split = comparison.contest, comparison.contest.held_out
-    reference = contest.references[split]
+    group, split = comparison.group, comparison.group.held_out
+    reference = group.references[split]
     where = f"{split}: {reference.coverage}"
     models = [row for row in comparison.rows if row.decoding in (UNTUNED, GIVEN)]
     metric = "tagging_f1" if reference.events is None else "event_f1"
     swept = [row for row in models if row.having("psds1", split)]
     charts = {
-        "Learning curves, a line for each seed": learning_curves(contest.systems),
+        "Learning curves, a line for each seed": learning_curves(group.systems),
         f"{METRIC_NAMES[metric]} of each class, untuned ({where})": class_bars(
             [row for row in models if row.having(metric, split)], metric, split, reference.labels
         ),
         f"PSD-ROC, untuned, as the mean over seeds ({where})": psd_roc(swept, split) if swept else None,
     }
     leader = max((row for row in models if row.decoding == UNTUNED), key=comparison.validation_score)
-    run = next(system for system in contest.systems if system.name() == leader.name).runs[0]
+    run = next(system for system in group.systems if system.name() == leader.name).runs[0]
     best, worst = best_and_worst(run, EXAMPLES)
     return {
         "tables": comparison.tables(),

@@ -1,4 +1,4 @@
-"""Decode and measure every system of a contest in each of the ways that the tables show."""
+"""Decode and measure every system of a group in each of the ways that the tables show."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -12,9 +12,9 @@ from glmt_lobes.decoding.settings import FIXED_WINDOW
 from glmt_lobes.evaluation.bootstrap import Measurement, measure, resample_weights
 from glmt_lobes.evaluation.metrics import Output
 from glmt_lobes.evaluation.psds import SCENARIOS
-from glmt_lobes.evaluation.run_folder import Run
-from glmt_lobes.evaluation.tuning import fit_run
-from glmt_lobes.reporting.systems import BASELINE, Contest
+from glmt_lobes.reporting.systems import BASELINE, ComparisonGroup
+from glmt_lobes.runs.results import Run
+from glmt_lobes.runs.tuning import fit_run
 
 UNTUNED, TUNED, FIXED, ADAPTIVE, GIVEN = "untuned", "tuned", "fixed", "adaptive", "as given"
 
@@ -33,25 +33,25 @@ class Row:
         return [seed for seed in self.seeds.get(split, []) if metric in seed.values]
 
 
-def measure_rows(contest: Contest) -> list[Row]:
-    weights = {contest.held_out: resample_weights(len(contest.references[contest.held_out].names))}
+def measure_rows(group: ComparisonGroup) -> list[Row]:
+    weights = {group.held_out: resample_weights(len(group.references[group.held_out].names))}
     rows: dict[tuple[int, str, str], Row] = {}
-    runs = [(system, run) for system in contest.systems for run in system.runs]
+    runs = [(system, run) for system in group.systems for run in system.runs]
     for system, run in tqdm(runs, "Scoring", unit="run", disable=None, leave=False):
         for detector in system.detectors:
             decodings = _decodings(run, detector)
-            for split in contest.references:
+            for split in group.references:
                 for decoding, found in _measure(run, detector, split, decodings, weights.get(split)).items():
                     name = system.name(detector if decoding in (FIXED, ADAPTIVE) else None)
                     row = rows.setdefault((id(system), name, decoding), Row(name, decoding, detector))
                     row.seeds[split].append(found)
-    for name, outputs in contest.outsiders.items():
+    for name, outputs in group.outsiders.items():
         row = rows[0, name, GIVEN] = Row(name, GIVEN)
         for split, output in outputs.items():
-            row.seeds[split].append(measure(contest.references[split], output, SCENARIOS, weights.get(split)))
+            row.seeds[split].append(measure(group.references[split], output, SCENARIOS, weights.get(split)))
     order = [
-        *(name for s in contest.systems for name in map(s.name, [None, *s.detectors])),
-        *contest.outsiders,
+        *(name for s in group.systems for name in map(s.name, [None, *s.detectors])),
+        *group.outsiders,
     ]
     return sorted(rows.values(), key=lambda row: order.index(row.name))
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from glmt_lobes.evaluation.metrics import F1_METRICS, Figures
-from glmt_lobes.evaluation.run_folder import SPLITS, find_runs
 from glmt_lobes.reporting.tables import (
     METRIC_NAMES,
     SELECTION_NOTE,
@@ -15,6 +14,7 @@ from glmt_lobes.reporting.tables import (
     figure_or_none,
     heading,
 )
+from glmt_lobes.runs.results import SPLITS, find_runs
 
 
 def evaluation_text(figures: Figures) -> str:

@@ -4,29 +4,18 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.evaluation.metrics import Output
 from glmt_lobes.evaluation.predictions import Submission
 from glmt_lobes.evaluation.reference import Reference
-from glmt_lobes.evaluation.run_folder import Run, find_runs
+from glmt_lobes.runs.record import comparable
+from glmt_lobes.runs.results import Run, find_runs
 
 BASELINE = "Baseline"
 _DETECTOR_ORDER = (BASELINE, "GL-ps", "GL-MT-ps", "GL-MT-ms", "GL-MT-ema")
-#: Settings that say where and how a run ran. Runs that differ in any other are different systems.
-_INCIDENTAL = frozenset(
-    {"seed", "system", "tune_decoding", "pretrained_ps", "pretrained_front_end", "trust_code"}
-    | {"subsets", "data_folder", "output_folder", "cache_folder"}
-    | {
-        "device",
-        "distributed_backend",
-        "num_workers",
-        "noprogressbar",
-        "tensorboard",
-        "ckpt_interval_minutes",
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -60,7 +49,7 @@ class System:
 
 
 @dataclass
-class Contest:
+class ComparisonGroup:
     """Systems that were scored on the very same clips, and so can stand in one table."""
 
     references: dict[str, Reference]
@@ -74,25 +63,22 @@ class Contest:
         return "eval" if "eval" in self.references else "validation"
 
 
-def gather(folders: Iterable[Path], outside: Sequence[OutsideFile] = ()) -> list[Contest]:
+def gather(folders: Iterable[Path], outside: Sequence[OutsideFile] = ()) -> list[ComparisonGroup]:
     runs = {run.folder.resolve(): run for folder in folders for run in find_runs(folder)}
     if not runs:
         raise GlmtError("compare takes its reference from a run folder; score lone files with glmt evaluate")
     by_clips = defaultdict(list)
     for run in runs.values():
-        if run.record("run").get("finished_epochs", 0) is None:
-            raise GlmtError(
-                f"{run.folder} is being trained further, so its results are stale: finish it first"
-            )
+        run.check_finished()
         clips = [
             [(c.name, c.digest, c.start, c.duration, c.tags, c.events) for c in run.clips(s)]
             for s in run.splits
         ]
         by_clips[tuple(map(tuple, clips))].append(run)
-    contests = [_contest(group) for group in by_clips.values()]
+    groups = [_group(alike) for alike in by_clips.values()]
     for file in outside:
-        _enter(file, contests)
-    return contests
+        _enter(file, groups)
+    return groups
 
 
 def _detector_rank(detector: str) -> int:
@@ -104,8 +90,8 @@ def _family(run: Run) -> str:
     return str(max(run.results["detectors"], key=_detector_rank)).rsplit("-", 1)[0]
 
 
-def _contest(runs: list[Run]) -> Contest:
-    contest = Contest({split: runs[0].reference(split) for split in runs[0].splits})
+def _group(runs: list[Run]) -> ComparisonGroup:
+    group = ComparisonGroup({split: runs[0].reference(split) for split in runs[0].splits})
     by_name = defaultdict(list)
     for run in runs:
         by_name[run.system, _family(run)].append(run)
@@ -118,10 +104,10 @@ def _contest(runs: list[Run]) -> Contest:
         if len(variants) == 1:
             variants = ["" if only_paper else system]
         systems = [System(*pair) for pair in zip(variants, by_recipe.values(), strict=True)]
-        contest.systems += systems
-        contest.notes += _differences(systems)
-    contest.systems.sort(key=lambda system: _detector_rank(system.detectors[0]))
-    for entry in contest.systems:
+        group.systems += systems
+        group.notes += _differences(systems)
+    group.systems.sort(key=lambda system: _detector_rank(system.detectors[0]))
+    for entry in group.systems:
         for first, second in zip(entry.runs, entry.runs[1:], strict=False):
             if first.seed == second.seed:
                 raise GlmtError(
@@ -129,18 +115,17 @@ def _contest(runs: list[Run]) -> Contest:
                     "which would count twice: leave one out"
                 )
         if used := entry.runs[0].results["outside_data"]:
-            contest.notes.append(f"{entry.name()} used outside data: {used}.")
-    return contest
+            group.notes.append(f"{entry.name()} used outside data: {used}.")
+    return group
 
 
 def _recipe(run: Run) -> dict[str, object]:
     """All that must agree for runs to be averaged."""
-    record = run.record("run")
-    step_1 = {f"step_1.{key}": value for key, value in (record.get("step_1_settings") or {}).items()}
-    settings = {**record.get("settings", {}), **step_1}
+    step_1 = comparable(run.record.get("step_1_settings") or {}, attrgetter("compared"))
     return {
-        **{key: value for key, value in settings.items() if _INCIDENTAL.isdisjoint(key.split(".")[:2])},
-        "corpus": record.get("data"),
+        **comparable(run.record.get("settings", {}), attrgetter("compared")),
+        **{f"step_1.{key}": value for key, value in step_1.items()},
+        "corpus": run.record.get("data"),
         "outside data": run.results["outside_data"],
         "detectors": sorted(run.results["detectors"]),
         "decoding": run.results["untuned_decoding"],
@@ -167,32 +152,34 @@ def _differences(systems: list[System]) -> list[str]:
     return notes
 
 
-def _enter(file: OutsideFile, contests: list[Contest]) -> None:
-    """Add the file to each contest whose clips it fits."""
+def _enter(file: OutsideFile, groups: list[ComparisonGroup]) -> None:
+    """Add the file to each group whose clips it fits."""
     submission = Submission(file.predictions, file.operating_points)
     faults = []
-    for contest in contests:
+    for group in groups:
         try:
-            split, output, notes = _lined_up(file, submission, contest)
+            split, output, notes = _lined_up(file, submission, group)
         except GlmtError as fault:
             faults.append(fault)
             continue
-        if contest.outsiders.setdefault(file.name, {}).setdefault(split, output) is not output:
+        if group.outsiders.setdefault(file.name, {}).setdefault(split, output) is not output:
             raise GlmtError(f"{file.name} has two files for the {split} set: give each system its own name")
-        contest.notes += [f"{file.name}, {split}: {note}" for note in dict.fromkeys(notes)]
-    if len(faults) == len(contests):
+        group.notes += [f"{file.name}, {split}: {note}" for note in dict.fromkeys(notes)]
+    if len(faults) == len(groups):
         raise faults[0]
 
 
-def _lined_up(file: OutsideFile, submission: Submission, contest: Contest) -> tuple[str, Output, list[str]]:
-    shared = {split: len(submission.clips_among(truth.names)) for split, truth in contest.references.items()}
+def _lined_up(
+    file: OutsideFile, submission: Submission, group: ComparisonGroup
+) -> tuple[str, Output, list[str]]:
+    shared = {split: len(submission.clips_among(truth.names)) for split, truth in group.references.items()}
     likely = [file.split] if file.split else [split for split, count in shared.items() if count]
     if len(likely) != 1:
         sets = "both test sets" if likely else "neither test set"
         raise GlmtError(f"{file.predictions} names clips of {sets}: say which it is for, as NAME@eval=FILE")
     if (split := likely[0]) not in shared:
         raise GlmtError(f"{file.predictions} is for the {split} set, which the runs do not have")
-    reference, notes = contest.references[split], list[str]()
+    reference, notes = group.references[split], list[str]()
     # The clips whose audio the runs lacked are the only ones that it may have besides.
     missing = reference.listed - len(reference.names)
     output = submission.output(reference, missing, "it was made for other clips than the runs", notes)

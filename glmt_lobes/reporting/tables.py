@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from glmt_lobes.core.text import aligned, inert
+
 METRIC_NAMES = {
     "event_f1": "Event F1",
     "segment_f1": "Segment F1",
@@ -53,9 +55,9 @@ class Table:
     def texts(self) -> list[list[str]]:
         return [["-" if cell is None else _one_line(str(cell)) for cell in row] for row in self.rows]
 
-    def header_lines(self) -> list[list[str]]:
-        height = max(heading.count("\n") for heading in self.header) + 1
-        return [[[*heading.split("\n"), ""][line] for heading in self.header] for line in range(height)]
+    def grid(self, style: str, escaped: Callable[[str], str] = str) -> str:
+        rows = [[escaped(text) for text in row] for row in self.texts()]
+        return aligned([escaped(text) for text in self.header], rows, self.names, style)
 
 
 def heading(metric: str, split: str) -> str:
@@ -71,20 +73,10 @@ def _one_line(text: str) -> str:
 
 
 def as_text(tables: Sequence[Table]) -> str:
-    parts = []
-    for table in tables:
-        lines = [*table.header_lines(), *table.texts()]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(len(table.header_lines()), ["-" * width for width in widths])
-        aligned = (
-            "  ".join(
-                text.ljust(width) if column < table.names else text.rjust(width)
-                for column, (text, width) in enumerate(zip(line, widths, strict=True))
-            ).rstrip()
-            for line in lines
-        )
-        parts.append("\n".join([_one_line(table.title), "", *aligned, *map(_one_line, table.notes)]))
-    return "\n\n".join(parts) + "\n"
+    parts = (
+        [_one_line(table.title), "", table.grid("simple"), *map(_one_line, table.notes)] for table in tables
+    )
+    return "\n\n".join(map("\n".join, parts)) + "\n"
 
 
 def as_markdown(tables: Sequence[Table]) -> str:
@@ -94,10 +86,7 @@ def as_markdown(tables: Sequence[Table]) -> str:
 
     parts = []
     for table in tables:
-        rule = ["---" if column < table.names else "---:" for column in range(len(table.header))]
-        header, *rows = ([escaped(text) for text in line] for line in (table.header, *table.texts()))
-        lines = "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *rows))
-        parts += [f"### {escaped(table.title)}", lines, *map(escaped, table.notes)]
+        parts += [f"### {escaped(table.title)}", table.grid("pipe", escaped), *map(escaped, table.notes)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -119,32 +108,16 @@ def as_latex(tables: Sequence[Table]) -> str:
     def escaped(text: str) -> str:
         return _one_line(text).translate(str.maketrans(_LATEX))
 
-    def rows(lines: list[list[str]]) -> list[str]:
-        return [" & ".join(map(escaped, line)) + r" \\" for line in lines]
-
     parts = []
     for table in tables:
-        columns = "l" * table.names + "r" * (len(table.header) - table.names)
-        lines = [
-            r"\begin{table*}",
-            r"\centering\footnotesize",
-            rf"\caption{{{escaped(' '.join([table.title + '.', *table.notes]))}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\hline", *rows(table.header_lines()), r"\hline", *rows(table.texts()), r"\hline"),
-            r"\end{tabular}",
-            r"\end{table*}",
-        ]
-        parts.append("\n".join(lines))
-    return "\n\n".join(parts) + "\n"
+        caption = rf"\caption{{{escaped(' '.join([table.title + '.', *table.notes]))}}}"
+        parts += [r"\begin{table*}", r"\centering\footnotesize", caption]
+        parts += [table.grid("latex_raw", escaped), "\\end{table*}\n"]
+    return "\n".join(parts)
 
 
 def as_csv(tables: Sequence[Table]) -> str:
     """A row for each figure, as a fraction. The tables must have the same columns of names."""
-
-    def inert(text: str) -> str:
-        """A spreadsheet runs a cell that starts as a formula does."""
-        return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
-
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     names = [name.lower() for name in tables[0].header[: tables[0].names]]

@@ -29,8 +29,20 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.Adam):
     """Orthogonalised momentum and weight decay for kernels and matrices, and Adam for the rest.
 
-    A matrix with a row for each of `n_classes` is a head, and Adam's: here, a rare class's row would move
-    as far as a common one's.
+    Arguments
+    ---------
+    params : iterable
+        Parameters, or groups of them.
+    lr, weight_decay : float
+        One rate serves both parts. Only the matrices decay.
+    n_classes : int
+        A matrix with a row for each class is a head, and Adam's: here, a rare class's row would move as far
+        as a common one's.
+
+    Example
+    -------
+    >>> Muon(torch.nn.Linear(32, 32).parameters(), lr=0.005).defaults["lr"]
+    0.005
     """
 
     def __init__(self, params: Any, lr: float, weight_decay: float = 0.1, n_classes: int = 0) -> None:

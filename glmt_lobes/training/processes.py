@@ -4,8 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from speechbrain.utils.distributed import is_distributed_initialized
+from speechbrain.utils.distributed import ddp_init_group, is_distributed_initialized
 from torch import Tensor, distributed, nn
+
+
+def join(backend: str, device: str) -> None:
+    if not is_distributed_initialized():
+        default = "nccl" if device.startswith("cuda") else "gloo"
+        ddp_init_group({"distributed_backend": default if backend == "auto" else backend})
 
 
 def rank() -> int:

@@ -1,58 +1,51 @@
-"""A stage's networks applied to whole sets of clips, each clip once however many processes there are."""
+"""A stage's detectors applied to a set of clips, each clip once however many processes there are."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-import numpy as np
-import torch
-from speechbrain.dataio.dataset import DynamicItemDataset
 from torch import nn
 
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, ClipScores
-from glmt_lobes.data.batches import Batch, collate
+from glmt_lobes.data.batches import Batch
 from glmt_lobes.lobes.network import Detector
-from glmt_lobes.lobes.padding import frame_counts
+from glmt_lobes.lobes.padding import counts_of
 from glmt_lobes.training import processes
 
-_CLIPS_AT_ONCE = 16  # In float32, about as much memory as a training step.
 
-
-@dataclass(frozen=True)
-class ClipSet:
-    clips: Sequence[Clip]
-    dataset: DynamicItemDataset
-    labels: tuple[str, ...]
-    device: str
-
-    def _batches(self) -> Iterator[tuple[range, Batch]]:
-        share, size = processes.own_share(len(self.clips)), _CLIPS_AT_ONCE
-        for first in range(0, len(share), size):
-            rows = share[first : first + size]
-            yield rows, collate([self.dataset[row] for row in rows]).to(self.device)
-
-    @torch.no_grad()
-    def scores(self, detectors: Mapping[str, Detector]) -> dict[str, list[ClipScores]]:
-        """Clips count as real, as they do in `glmt detect`."""
-        found: dict[str, list[ClipScores]] = {name: [] for name in detectors}
-        for rows, batch in self._batches():
-            for name, detector in detectors.items():
-                frames, clips, lengths = detector.eval().score_features(batch.features, batch.lengths)
-                counts = frame_counts(torch.ones(len(rows)) if lengths is None else lengths, frames.shape[1])
-                for row, count, frame, clip in zip(
-                    rows, counts, frames.cpu().numpy(), clips.cpu().numpy(), strict=True
-                ):
-                    duration = self.clips[row].duration
-                    found[name].append(ClipScores(frame[:count], clip, self.labels, detector.grid, duration))
-        return {name: processes.joined(share) for name, share in found.items()}
-
-    @torch.no_grad()
-    def tags(self, pt: nn.Module, normalizer: nn.Module) -> np.ndarray:
-        """PT's clip scores, `[clip, class]`."""
-        share = []
-        for _, batch in self._batches():
-            if batch.embeddings is None:
-                scores = pt.eval()(normalizer(batch.features, batch.synthetic), batch.lengths)
+class Scoring:
+    def __init__(self, hparams: Mapping[str, Any], networks: nn.ModuleDict) -> None:
+        self.detectors: dict[str, Detector] = {}
+        self.whole: dict[str, str] = {}  #: For each network, the detector that has all its heads.
+        self._labels = hparams.get("labels", ())
+        known = [name for name, module in networks.items() if hasattr(module, "time_pooling")]
+        for name, entry in hparams["detectors"].items():
+            if not isinstance(entry, dict) or entry.get("network") not in known:
+                raise GlmtError(f"the detector {name} needs a network: {' or '.join(known)}")
+            network: Any = networks[entry["network"]]
+            if entry.get("without_frame_scorer"):
+                network = network.without_frame_scorer()
             else:
-                scores = pt.eval()(batch.embeddings, batch.embedding_lengths)
-            share += list(scores.clip.cpu().numpy())
-        return np.array(processes.joined(share)).reshape(len(self.clips), len(self.labels))
+                self.whole[entry["network"]] = name
+            self.detectors[name] = Detector(hparams["compute_features"], networks["normalizer"], network)
+
+    def start(self) -> None:
+        self._clips: list[Clip] = []
+        self._scores: dict[str, list[ClipScores]] = defaultdict(list)
+
+    def add(self, batch: Batch, names: Iterable[str]) -> None:
+        """Clips count as real, as they do in `glmt detect`."""
+        self._clips += batch.clips
+        for name in names:
+            frames, tags, lengths = self.detectors[name].score_features(batch.features, batch.lengths)
+            counts, grid = counts_of(frames, lengths), self.detectors[name].grid
+            rows = zip(batch.clips, counts, frames.cpu().numpy(), tags.cpu().numpy(), strict=True)
+            for clip, count, frame, tag in rows:
+                self._scores[name].append(ClipScores(frame[:count], tag, self._labels, grid, clip.duration))
+
+    def clips(self) -> list[Clip]:
+        return processes.joined(self._clips)
+
+    def scores(self, name: str) -> list[ClipScores]:
+        return processes.joined(self._scores[name])

@@ -4,7 +4,7 @@ gl:
 mt:
   bn_momentum: 0.99
   rnn: gru
-  freeze_front_end: true
+  brain: !name:glmt_lobes.FrozenMeanTeacher
   attention_softmax: time
   decoding:
     clip_thresholds: {Alarm_bell_ringing: 0.45, Frying: 0.45, Running_water: 0.45, Vacuum_cleaner: 0.35}

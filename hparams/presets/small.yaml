@@ -1,4 +1,5 @@
 # The paper's method, sized for a CPU. The baseline gets as many steps as both stages together.
+# docs/presets.md gives the reasons.
 common:
   n_mels: 64
   hop_length: 1020
@@ -10,7 +11,7 @@ gl:
   batch_size: 16
   min_labelled_share: 0.5
   lr_schedule: {decay_epochs: 4}
-  pt_noise: 0.0  # It hides the texture that tells steady sounds apart
+  pt_noise: 0.0
   ps_size: 48
   ps_front_end: {band_pooling: [4, 4, 4]}
   pt_size: 128
@@ -21,7 +22,7 @@ mt:
   ramp_up_epochs: 2
   lr: 0.002
   teacher_decay: 0.99
-  teacher_snr_db: 100  # At 30, the noise skews the statistics that GL-MT-ema detects with
+  teacher_snr_db: 100
   ps_size: 48
   ps_front_end: {band_pooling: [4, 4, 4]}
   rnn_size: 64

@@ -1,14 +1,12 @@
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 
 from glmt_lobes import cli
-from glmt_lobes.cli.check import DEFAULTS, _read_settings
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.data.layout import DESED_PLACES
 from tests.data.corpora import add_strong, add_weak, dogs, prepare, write_lines, write_noise
 
@@ -81,10 +79,6 @@ def test_paths_from_a_yaml_file_or_the_command_line(tmp_path, check):
     assert "cannot read" in check("--hparams", hparams)[1]
     subsets = f"{{strong: {{audio: {tmp_path}/x, labels: {tmp_path}/x.tsv}}}}"
     assert "strong: 1 recording split off" in check("--subsets", subsets)[1]
-
-
-def test_the_defaults_are_those_of_training():
-    assert _read_settings(Path(__file__).parents[2] / "hparams/gl.yaml", {}) == DEFAULTS
 
 
 def test_deseds_labels_without_audio(shared, check):

@@ -10,10 +10,10 @@ import pytest
 from glmt_lobes import cli
 from glmt_lobes.decoding.settings import DESED_WINDOWS
 from glmt_lobes.evaluation.reference import Reference
-from glmt_lobes.evaluation.tuning import tune_run
 from glmt_lobes.reporting.comparison import compare
 from glmt_lobes.reporting.published import published_figures
 from glmt_lobes.reporting.tables import as_csv, as_text
+from glmt_lobes.runs.tuning import tune_run
 from tests.evaluation.runs import make_clips, make_run, make_scores
 
 WEAK, STRONG = {"height": 0.5, "noise": 0.2}, {"height": 0.7, "noise": 0.2}
@@ -180,6 +180,6 @@ def test_published_figures_stand_only_beside_deseds_full_sets(runs):
     assert published_figures("adaptive", references)["GL-MT-ema"] == pytest.approx(expected)
     [comparison] = compare([runs / "seed1/baseline"])
     assert "published" not in as_text(comparison.tables())
-    comparison.contest.references.update(references)
+    comparison.group.references.update(references)
     ours, published, *_ = next(table for table in comparison.tables() if "Table 2" in table.title).texts()
     assert (ours[0], published[:5]) == ("Baseline", ["Baseline, published", "fixed", "-", "-", "38.14"])

@@ -1,7 +1,7 @@
 import shutil
 
 from glmt_lobes import cli
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from tests.recipe.runs import read_json
 
 

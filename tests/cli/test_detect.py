@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 from glmt_lobes import cli
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from tests.inference.tiny import FORMAT_1, TOY_MODEL, assert_near, sounds
 
 EVENTS = [("Beep", 0.5, 1.0), ("Hum", 1.5, 2.5), ("Beep", 3.0, 3.5)]

@@ -14,7 +14,7 @@ from filelock import FileLock
 from glmt_lobes import cli
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.download import archives
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from tests.data.corpora import STRONG_HEADER, names, prepare, write_lines, write_noise
 from tests.data.download.server import serving, tar_of, zip_of
 

@@ -46,13 +46,8 @@ def dogs(prefix, count):
 
 
 def prepare(folder, subsets=None, window_seconds=10, validation_share=0.2, cache_folder=None):
-    return prepare_corpus(
-        folder,
-        subsets or {},
-        window_seconds=window_seconds,
-        validation_share=validation_share,
-        cache_folder=cache_folder,
-    )
+    paths = {"data_folder": folder, "subsets": subsets or {}, "cache_folder": cache_folder}
+    return prepare_corpus({**paths, "window_seconds": window_seconds, "validation_share": validation_share})
 
 
 def names(clips):

@@ -9,7 +9,7 @@ import torch
 from glmt_lobes import LogMel
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, Event, FrameGrid
-from glmt_lobes.data.batches import clip_dataset, collate
+from glmt_lobes.data.batches import ClipDataset, collate
 from glmt_lobes.data.feature_cache import FeatureCache
 
 
@@ -21,7 +21,7 @@ def clip(tmp_path):
 
 def filled(folder, clips, **settings):
     extractor = LogMel(**settings)
-    cache = FeatureCache(folder, extractor, repr(extractor))
+    cache = FeatureCache(folder, extractor, 16000, repr(extractor))
     cache.fill(clips)
     return cache
 
@@ -60,7 +60,7 @@ def test_a_batch_tells_unknown_labels_from_silence(tmp_path, clip):
         replace(clip, tags=frozenset("a")),
         clip,
     ]
-    dataset = clip_dataset(clips, "ab", FrameGrid(4000, 16000), filled(tmp_path, clips, hop_length=4000))
+    dataset = ClipDataset(clips, "ab", FrameGrid(4000, 16000), filled(tmp_path, clips, hop_length=4000))
     batch = collate([dataset[row] for row in range(4)])
     assert batch.has_tags.tolist() == [True, True, True, False]
     assert batch.has_frames.tolist() == [True, True, False, False]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
-from glmt_lobes.data.labels import read_durations, read_labels
+from glmt_lobes.data.formats.labels import read_durations, read_labels
 
 HEADER = "filename\tonset\toffset\tevent_label\n"
 ROWS = "a.wav\t0.5\t2\tCat\na.wav\t1.25\t3\tCat\nb.wav\t\t\t\nc.wav\t0\t1\tRunning water\n"

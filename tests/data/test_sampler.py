@@ -4,7 +4,7 @@ import pytest
 
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.data.sampler import Stream, StreamBatchSampler, mixed_plan, uniform_plan
+from glmt_lobes.data.sampler import MixedBatches, Stream, StreamBatchSampler, UniformBatches
 
 PAPER_MIX = {"weak": 6, "strong": 6, "unlabelled": 12}
 
@@ -22,8 +22,8 @@ def mixes(source, plan, steps=100):
 
 
 def test_no_floor_binds_on_desed():
-    assert mixed_plan(DESED, PAPER_MIX).natural_steps == 263
-    plan = uniform_plan(DESED, 32, 0.2)
+    assert MixedBatches(PAPER_MIX)(DESED).natural_steps == 263
+    plan = UniformBatches(32, 0.2)(DESED)
     rows = [row for batch in StreamBatchSampler(plan.streams, plan.natural_steps, seed=0) for row in batch]
     assert len(plan.streams) == 1 and len(rows) == len(set(rows)) == 580 * 32
 
@@ -40,21 +40,21 @@ def test_no_floor_binds_on_desed():
 )
 def test_every_batch_has_the_mix_that_the_corpus_allows(sizes, expected):
     source = corpus(*sizes)
-    assert mixes(source, mixed_plan(source, PAPER_MIX)) == [expected] * 100
+    assert mixes(source, MixedBatches(PAPER_MIX)(source)) == [expected] * 100
 
 
 def test_batches_can_be_all_labelled():
     source = corpus(0, 12, 50)
-    assert mixes(source, uniform_plan(source, 4, 1.0)) == [{"weak": 4}] * 100
+    assert mixes(source, UniformBatches(4, 1.0)(source)) == [{"weak": 4}] * 100
 
 
 def test_a_dozen_labels_are_in_every_guided_learning_batch():
     source = corpus(0, 12, 5000)
-    assert mixes(source, uniform_plan(source, 32, 0.2)) == [{"weak": 7, "unlabelled": 25}] * 100
+    assert mixes(source, UniformBatches(32, 0.2)(source)) == [{"weak": 7, "unlabelled": 25}] * 100
 
 
 def test_processes_share_the_global_batch_and_an_epoch_can_be_entered_midway():
-    streams = mixed_plan(corpus(20, 20, 50), PAPER_MIX).streams
+    streams = MixedBatches(PAPER_MIX)(corpus(20, 20, 50)).streams
     whole = StreamBatchSampler(streams, 9, seed=3)
     first_epoch = list(whole)
     whole.set_epoch(2)

@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.types import Clip, ClipScores, Event, FrameGrid
-from glmt_lobes.decoding.settings import build_settings
+from glmt_lobes.decoding.settings import adaptive_windows, build_settings
 from glmt_lobes.decoding.store import write_decoding
-from glmt_lobes.evaluation.run_folder import write_results
+from glmt_lobes.runs.results import write_results
 
 GRID = FrameGrid(510, 16000)
 LABELS = ("Cat", "Dog", "Speech")
@@ -61,23 +60,18 @@ def make_run(
     """`detectors` maps each name to the keywords of `make_scores`, or to its scores by split."""
     test_sets = test_sets or {split: make_clips(split, 20, labels) for split in ("validation", "eval")}
     listed = {split: len(clips) for split, clips in test_sets.items()} | (listed or {})
-    corpus = Corpus(labels, make_clips("strong", 10, labels), (), (), test_sets, listed, {})
     scores = {
-        name: spec
-        if "validation" in spec
-        else {split: make_scores(clips, labels, seed=seed, **spec) for split, clips in test_sets.items()}
-        for name, spec in detectors.items()
+        split: {
+            name: spec[split] if split in spec else make_scores(clips, labels, seed=seed, **spec)
+            for name, spec in detectors.items()
+        }
+        for split, clips in test_sets.items()
     }
-    decoding = build_settings(decoding or {}, labels, [e for clip in corpus.strong for e in clip.events])
-    results = write_results(
-        folder,
-        system=system,
-        seed=seed,
-        outside_data=outside_data,
-        corpus=corpus,
-        scores=scores,
-        settings=decoding,
-    )
+    events = [event for clip in make_clips("strong", 10, labels) for event in clip.events]
+    decoding = build_settings(decoding or {}, labels, events)
+    facts = {"system": system, "seed": seed, "outside_data": outside_data}
+    sized = {split: (clips, listed[split]) for split, clips in test_sets.items()}
+    results = write_results(folder, facts, sized, scores, decoding, adaptive_windows(labels, events))
     write_decoding(folder / "model", decoding)
     epochs = [
         {"epoch": n, "steps": 10 * n, "loss": 1 / n, "validation": dict.fromkeys(detectors, n / 10)}

@@ -6,7 +6,7 @@ import torch
 
 from glmt_lobes import SoundEventDetector
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.inference import model_folder
 from glmt_lobes.inference.model_folder import load_model
 from tests.inference.tiny import FORMAT_1, FRONT_ENDS, LABELS, architecture, save_untrained

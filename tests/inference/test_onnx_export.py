@@ -8,7 +8,7 @@ import torch
 
 from glmt_lobes import cli
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.inference.model_folder import load_model
 from tests.inference.tiny import FORMAT_1, FRONT_ENDS, TOY_MODEL, architecture, save_untrained
 

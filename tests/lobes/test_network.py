@@ -1,33 +1,17 @@
-import doctest
-import importlib
-
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import glmt_lobes as lobes
-from glmt_lobes.lobes import baseline_front_end
-from glmt_lobes.lobes.dropout import dropout
-from glmt_lobes.recipe.settings import HPARAMS, Settings
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        *(f"lobes.{name}" for name in ("features", "heads", "pretrained_encoder")),
-        *(f"lobes.{name}_front_end" for name in ("ps", "pt", "baseline")),
-        "training.schedule",
-    ],
-)
-def test_docstring_examples(name):
-    result = doctest.testmod(importlib.import_module(f"glmt_lobes.{name}"))
-    assert result.attempted and not result.failed
+from glmt_lobes.core.yaml_trees import SHIPPED
+from glmt_lobes.lobes.cpu.dropout import dropout
+from glmt_lobes.recipe.settings import Settings
 
 
 @pytest.fixture(params=[("gl", "ps"), ("gl", "pt"), ("mt", "student"), ("baseline", "student")], ids=str)
 def detector(request):
     stage, network = request.param
-    hparams = Settings.read(HPARAMS / f"{stage}.yaml", ["toy"]).build(3)
+    hparams = Settings(SHIPPED[stage], ["toy"]).build(3)
     return lobes.Detector(hparams["compute_features"], hparams["normalizer"], hparams[network]).eval()
 
 
@@ -44,8 +28,7 @@ def test_a_padded_clip_scores_as_it_does_alone(detector):
 def test_the_gpus_path_gives_the_cpus_scores(detector, monkeypatch):
     waveforms, lengths = torch.randn(3, 16000), torch.tensor([0.3, 1.0, 0.6])
     expected = detector(waveforms, lengths)
-    for name in ("recurrence", "ps_front_end", "band_convolution"):
-        monkeypatch.setattr(f"glmt_lobes.lobes.{name}.takes_cpu_path", lambda _: False)
+    monkeypatch.setenv("GLMT_CPU_KERNELS", "0")
     torch.testing.assert_close(detector(waveforms, lengths), expected)
 
 
@@ -88,7 +71,7 @@ def test_dropout_has_its_rate_and_follows_torchs_seed(rate):
 def test_the_baselines_closed_gate_is_dropout(monkeypatch):
     ours = lobes.BaselineFrontEnd(4, filters=[3], time_pooling=[2], band_pooling=[2], dropout=0.25)
     block, features, dropped = ours.blocks[0], torch.randn(2, 6, 4), (torch.rand(2, 3, 6, 4) < 0.25).float()
-    monkeypatch.setattr(baseline_front_end, "dropped_like", lambda *_: dropped.clone())
+    monkeypatch.setattr("glmt_lobes.lobes.cpu.dropout.dropped_like", lambda *_: dropped.clone())
     maps = block.norm(block.conv(features[:, None]))
     gated = block.gate(maps.movedim(1, 3)).movedim(3, 1) * maps.sigmoid()
     expected = torch.nn.functional.avg_pool2d(gated * (1 - dropped) / 0.75, 2).movedim(1, 3).flatten(2)

@@ -8,8 +8,8 @@ from torch import nn
 
 import glmt_lobes as lobes
 from benchmarks import plain
-from glmt_lobes.lobes import fused_input_block
-from glmt_lobes.lobes.band_convolution import convolve_by_transform
+from glmt_lobes.lobes.cpu import fused_input_block
+from glmt_lobes.lobes.cpu.band_convolution import convolve_by_transform
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 

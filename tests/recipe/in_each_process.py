@@ -2,14 +2,14 @@
 
 import os
 import sys
+from copy import deepcopy
 
 import torch
 
-from glmt_lobes import cli
-from glmt_lobes.training.stage import Stage
+from glmt_lobes import EventBrain, cli
 
 seen = {}
-fit_batch, restore_best = Stage.fit_batch, Stage.restore_best
+fit_batch, on_evaluate_start = EventBrain.fit_batch, EventBrain.on_evaluate_start
 
 
 def watched_batch(stage, batch):
@@ -18,12 +18,12 @@ def watched_batch(stage, batch):
     return fit_batch(stage, batch)
 
 
-def watched_end(stage):
-    seen[stage.hparams.stage]["weights"] = stage.networks.state_dict()
-    restore_best(stage)
+def watched_end(stage, **keys):
+    seen[stage.hparams.stage].setdefault("weights", deepcopy(stage.networks.state_dict()))
+    on_evaluate_start(stage, **keys)
 
 
-Stage.fit_batch, Stage.restore_best = watched_batch, watched_end
+EventBrain.fit_batch, EventBrain.on_evaluate_start = watched_batch, watched_end
 status = cli.main(sys.argv[2:])
 torch.save(seen, f"{sys.argv[1]}/rank{os.environ['RANK']}.pt")
 sys.exit(status)

@@ -6,8 +6,8 @@ import torch
 
 from glmt_lobes import cli
 from glmt_lobes.data.audio import stream_audio
-from glmt_lobes.evaluation.run_folder import Run
 from glmt_lobes.inference.model_folder import load_model
+from glmt_lobes.runs.results import Run
 from tests.recipe.runs import train
 
 

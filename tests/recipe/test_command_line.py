@@ -1,14 +1,17 @@
+import shlex
+
 import pytest
 from hyperpyyaml import load_hyperpyyaml
 
 from glmt_lobes import cli
+from glmt_lobes.cli.train import ALL
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.recipe import chain
-from glmt_lobes.recipe.settings import HPARAMS
+from glmt_lobes.core.yaml_trees import HPARAMS
+from glmt_lobes.recipe.command_line import plan
 
 
 def built(stage, *arguments):
-    return chain.plan(stage, arguments)[0].build(2)
+    return plan([stage], arguments)[0].build(2)
 
 
 @pytest.mark.parametrize(
@@ -42,17 +45,17 @@ def test_no_is_not_taken_for_true_inside_a_module():
 
 @pytest.mark.parametrize("flag", ["--pretrained_ps", "--mt.pretrained_ps"])
 def test_all_can_leave_step_one_out_of_step_two(flag):
-    assert chain.plan("all", [flag, "false"])[1].tree["pretrained_ps"] is False
+    assert plan(ALL, [flag, "false"])[1]["pretrained_ps"] is False
 
 
 def test_the_recorded_yaml_is_whole():
-    text = chain.plan("mt", ["--preset", "toy,released", "--rnn_size", "5"])[0].text()
+    text = plan(["mt"], ["--preset", "toy,released", "--rnn_size", "5"])[0].text()
     assert load_hyperpyyaml(text)["student"].frame_scorer.rnn.extra_repr().startswith("24, 5,")
 
 
 def test_all_chains_the_stages_and_gives_each_its_own_overrides():
     arguments = ["--output_folder", "o", "--mt.lr", "0.5", "--lr", "0.25", "--batch_size", "4"]
-    gl, mt, baseline = (settings.tree for settings in chain.plan("all", arguments))
+    gl, mt, baseline = (settings for settings in plan(ALL, arguments))
     assert [tree["output_folder"] for tree in (gl, mt, baseline)] == ["o/gl", "o/mt", "o/baseline"]
     assert [gl["lr"], mt["lr"], baseline["lr"], gl["batch_size"], mt["pretrained_ps"]] == [
         0.25,
@@ -88,13 +91,14 @@ def test_all_chains_the_stages_and_gives_each_its_own_overrides():
         ("all --preset toy --mt.rnn elman", "rnn must be lstm or gru"),
         ("baseline --pretrained_ps", "baseline has no setting pretrained_ps"),
         ("gl --device 0", "cannot use the device"),
-        ("gl --detectors={X}", "the detector X needs a network"),
+        ("gl --detectors '{X: {}}'", "the detector X needs a network"),
+        ("mt --losses={frames}", "losses has no frames to take out; it has clip, frame,"),
         ("step1", "neither a YAML file"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    assert cli.main(["train", *arguments.split()]) == 1
+    assert cli.main(["train", *shlex.split(arguments)]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
@@ -103,4 +107,4 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, tmp_path
 def test_a_yaml_file_saved_on_windows_is_read(tmp_path):
     path = tmp_path / "mine.yaml"
     path.write_text((HPARAMS / "gl.yaml").read_text(), encoding="utf-8-sig", newline="\r\n")
-    assert chain.plan(str(path), [])[0].flat() == chain.plan("gl", [])[0].flat()
+    assert plan([str(path)], [])[0].flat() == plan(["gl"], [])[0].flat()

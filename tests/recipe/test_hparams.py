@@ -7,15 +7,16 @@ import torch
 from hyperpyyaml import load_hyperpyyaml
 from torch import nn
 
+from glmt_lobes.cli.train import ALL
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.recipe import chain
+from glmt_lobes.core.yaml_trees import HPARAMS
+from glmt_lobes.recipe.command_line import plan
 from glmt_lobes.recipe.dry_run import check_settings
-from glmt_lobes.recipe.settings import HPARAMS, STAGES
 
 
 @pytest.fixture(scope="module")
 def built():
-    return {stage: load_hyperpyyaml((HPARAMS / f"{stage}.yaml").read_text()) for stage in STAGES}
+    return {stage: load_hyperpyyaml((HPARAMS / f"{stage}.yaml").read_text()) for stage in ALL}
 
 
 def layers(module, kind):
@@ -23,13 +24,13 @@ def layers(module, kind):
 
 
 def test_the_common_block_is_the_same_in_every_file():
-    assert len({(HPARAMS / f"{stage}.yaml").read_text().split("# ----")[1] for stage in STAGES}) == 1
+    assert len({(HPARAMS / f"{stage}.yaml").read_text().split("# ----")[1] for stage in ALL}) == 1
 
 
 def test_features(built):
     settings = "sample_rate=16000, n_fft=2048, hop_length=255, n_mels=128, f_min=0.0, f_max=8000.0"
     assert built["gl"]["compute_features"].extra_repr() == settings
-    assert [built[stage]["normalizer"].separate for stage in STAGES] == [True, True, False]
+    assert [built[stage]["normalizer"].separate for stage in ALL] == [True, True, False]
 
 
 @pytest.mark.parametrize("stage", ["gl", "mt"])
@@ -91,7 +92,7 @@ def test_the_baseline_is_the_official_one(built):
 @pytest.mark.parametrize("base", [[], ["small"]])
 @pytest.mark.parametrize("presets", [["released"], ["plus"], ["plus", "pretrained"], ["pretrained"]], ids=str)
 def test_every_preset_builds_at_both_sizes_and_names_only_the_stages_it_changes(base, presets):
-    stages = chain.plan("all", ["--preset", ",".join(base + presets)])
+    stages = plan(ALL, ["--preset", ",".join(base + presets)])
     systems = [check_settings(settings)["system"] for settings in stages]
     baseline = base + presets * (presets == ["released"])
     assert systems == [",".join(base + presets)] * 2 + [",".join(baseline) or "paper"]
@@ -99,7 +100,7 @@ def test_every_preset_builds_at_both_sizes_and_names_only_the_stages_it_changes(
 
 @pytest.mark.parametrize("preset", ["small", "toy"])
 def test_the_baseline_gets_as_many_steps_as_both_stages(preset):
-    trees = [settings.tree for settings in chain.plan("all", ["--preset", preset])]
+    trees = plan(ALL, ["--preset", preset])
     assert all(tree["min_steps_per_epoch"] == tree["max_steps_per_epoch"] for tree in trees)
     gl, mt, baseline = (tree["number_of_epochs"] * tree["max_steps_per_epoch"] for tree in trees)
     assert gl + mt == baseline
@@ -107,16 +108,16 @@ def test_the_baseline_gets_as_many_steps_as_both_stages(preset):
 
 def test_a_setting_that_refers_to_itself_scales_its_earlier_value():
     scaled = ["--preset=small", "--rnn_size=!ref <rnn_size> * 3 // 2"]
-    assert check_settings(chain.plan("mt", scaled)[0])["student"].frame_scorer.rnn.hidden_size == 96
+    assert check_settings(plan(["mt"], scaled)[0])["student"].frame_scorer.rnn.hidden_size == 96
     with pytest.raises(GlmtError, match="cannot work out rnn_size"):
-        chain.plan("mt", ["--rnn_size=!ref <rnn_size> // 0"])
+        plan(["mt"], ["--rnn_size=!ref <rnn_size> // 0"])
 
 
 @pytest.mark.parametrize("base", [[], ["small"]], ids=str)
 def test_plus_takes_no_more_epochs_than_what_it_follows(base):
     def epochs(presets):
-        stages = chain.plan("all", ["--preset", ",".join(presets)] if presets else [])
-        return sum(settings.tree["number_of_epochs"] for settings in stages[:2])
+        stages = plan(ALL, ["--preset", ",".join(presets)] if presets else [])
+        return sum(settings["number_of_epochs"] for settings in stages[:2])
 
     assert epochs([*base, "plus"]) <= epochs(base)
 
@@ -125,18 +126,38 @@ def test_plus_takes_no_more_epochs_than_what_it_follows(base):
     ("arguments", "message"),
     [
         (["--preset=plus,small"], "small goes before"),
-        (["--preset=toy,plus", "--opt_class={betas: [0.9, 0.99]}"], "cannot build opt_class"),
-        (["--preset=toy,pretrained", "--imitator={input_size: 7}"], "do not fit together"),
-        (["--preset=toy,pretrained", "--tag_encoder=null"], "an imitator needs a tag_encoder"),
+        (["--preset=toy,plus", "--opt_class={betas: [0.9, 0.99]}"], "opt_class needs"),
+        (["--preset=toy,pretrained", "--imitator={input_size: 7}"], "losses.distillation needs"),
+        (["--preset=toy,pretrained", "--tag_encoder=null"], "distillation needs a tag_encoder"),
     ],
 )
 def test_mistakes_around_the_presets_show_before_any_data_is_read(arguments, message):
     with pytest.raises(GlmtError, match=message):
-        check_settings(chain.plan("mt", arguments)[0])
+        check_settings(plan(["mt"], arguments)[0])
 
 
-def test_imitation_can_be_turned_off():
-    assert (
-        check_settings(chain.plan("mt", ["--preset=toy,pretrained", "--imitator=null"])[0])["imitator"]
-        is None
-    )
+def test_distillation_can_be_turned_off():
+    assert check_settings(plan(["mt"], ["--preset=toy,pretrained", "--imitator=null"])[0])["imitator"] is None
+
+
+def test_a_preset_of_ones_own_can_have_sizes_for_another_and_must_follow_it(tmp_path):
+    (mine := tmp_path / "mine.yaml").write_text("mt: {rnn_size: 200}\nafter: {small: {mt: {rnn_size: 50}}}")
+    assert [plan(["mt"], [f"--preset={names}"])[0]["rnn_size"] for names in (mine, f"small,{mine}")] == [
+        200,
+        50,
+    ]
+    with pytest.raises(GlmtError, match="small goes before mine"):
+        plan(["mt"], [f"--preset={mine},small"])
+
+
+def test_a_file_takes_what_it_lacks_from_the_stage_that_it_is_based_on(tmp_path):
+    (mine := tmp_path / "mine.yaml").write_text("rnn_size: 5\nstage: mine\nbased_on: mt")
+    ours, shipped = (plan([name], ["--rnn_size=5"])[0].build(2)["student"] for name in (str(mine), "mt"))
+    torch.testing.assert_close(ours.state_dict(), shipped.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("line", ["grad_accumulation_factor: 4", "jit: true", "optimizer_step_limit: 9"])
+def test_a_run_option_that_is_not_honoured_is_refused(tmp_path, line):
+    (mine := tmp_path / "mine.yaml").write_text(f"stage: gl\n{line}")
+    with pytest.raises(GlmtError, match=f"run option {line.split(':')[0]}"):
+        check_settings(plan([str(mine)], ["--preset=toy"])[0])

@@ -10,7 +10,8 @@ import sys
 import pytest
 
 from glmt_lobes import cli
-from glmt_lobes.recipe.run_record import exclusive
+from glmt_lobes.core.files import exclusive
+from glmt_lobes.runs.results import find_runs
 from tests.recipe.runs import GLMT, arguments, assert_same_run, checkpoint, read_json, train
 
 #: Runs glmt, and kills it with SIGKILL in the nth call of a function, once that has written its file.
@@ -89,6 +90,8 @@ def test_more_epochs_continue_to_the_same_weights(toy_corpus, tmp_path):
     for stage in ("gl", "mt", "baseline"):
         assert_same_run(tmp_path / "extended" / stage, tmp_path / "whole" / stage)
     assert read_json(tmp_path / "extended/mt/earlier/1/run.json")["finished_epochs"] == 1
+    assert [run.folder.name for run in find_runs(tmp_path / "extended")] == ["baseline", "gl", "mt"]
+    assert [run.folder.name for run in find_runs(tmp_path / "extended/mt/earlier/1")] == ["1"]
 
 
 def test_tuning_can_be_added_to_a_finished_run(toy_corpus, finished):
@@ -148,7 +151,7 @@ def test_a_damaged_checkpoint_is_named(toy_corpus, finished, capsys):
 
 
 def test_two_runs_cannot_share_an_output_folder(toy_corpus, tmp_path, capsys):
-    with exclusive(tmp_path):
+    with exclusive(tmp_path / ".lock", ""):
         assert train("gl", toy_corpus, tmp_path) == 1
     assert "another run is using" in capsys.readouterr().err
 

@@ -72,5 +72,5 @@ def test_the_encoder_is_needed_only_to_fill_the_cache_and_results_name_it(
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert train("mt", toy_corpus, tmp_path / "mt", presets, "--pretrained_ps", *encoder) == 0
     assert read_json(tmp_path / "mt" / "results.json")["outside_data"] == str(tmp_path / "encoder")
-    assert checkpoint(tmp_path / "mt")["imitator.linear.weight"].shape[0] == 8
+    assert checkpoint(tmp_path / "mt")["distillation.linear.weight"].shape[0] == 8
     assert len(SoundEventDetector.from_hparams(tmp_path / "mt" / "model").labels) == 4

@@ -7,7 +7,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from glmt_lobes import SoundEventDetector, cli
+from glmt_lobes import GuidedLearning, SoundEventDetector, cli
+from glmt_lobes.core.yaml_trees import SHIPPED
 from tests.recipe.runs import assert_same_run, checkpoint, read_json, train
 
 RECIPE = Path(__file__).parents[2] / "recipes" / "DCASE2020" / "GLMT"
@@ -59,6 +60,11 @@ def test_a_run_records_what_made_it(step_one):
     assert {"strong", "weak", "unlabelled", "validation", "eval"} <= set(record["data"])
     assert [epoch["steps"] for epoch in read_json(step_one / "history.json")["epochs"]] == [3, 6]
     assert len((step_one / "train_log.txt").read_text().splitlines()) == 2
+    assert record["settings"]["precision"] == "auto" and record["used"]["precision"] in ("fp32", "bf16")
+    first = read_json(step_one / "history.json")["epochs"][0]
+    assert list(first["losses"]) == ["pt_clip", "ps_clip", "pt_teaches_ps"]
+    assert sum(first["losses"].values()) == pytest.approx(first["loss"])
+    assert "train pt_teaches_ps: " in (step_one / "train_log.txt").read_text()
     assert list((step_one / "tensorboard").glob("events.*"))
 
 
@@ -156,5 +162,30 @@ def test_without_strong_labels_self_training_changes_nothing(toy_corpus, tmp_pat
     for weight in (0, 2):
         overrides = ["--subsets={synthetic: null}", f"--self_training_weight={weight}"]
         assert train("mt", toy_corpus, tmp_path / str(weight), *overrides) == 0
-    assert "Self-training is off" in capsys.readouterr().err
+    assert "self_training is off" in capsys.readouterr().err
     assert_same_run(tmp_path / "0", tmp_path / "2")
+
+
+@pytest.mark.parametrize(("keep_last_ps", "kept"), [("false", 2), ("true", 4)])
+def test_the_saved_model_is_the_best_epochs(toy_corpus, tmp_path, monkeypatch, keep_last_ps, kept):
+    weights = []
+
+    def figures(brain, clips):
+        weights.append(brain.networks.ps.event_scorers.weight.clone())
+        return {"ps": [0.2, 0.5, float("nan"), 0.4][len(weights) - 1]}
+
+    monkeypatch.setattr(GuidedLearning, "validation_figures", figures)
+    assert train("gl", toy_corpus, tmp_path, "--number_of_epochs=4", f"--keep_last_ps={keep_last_ps}") == 0
+    saved = safetensors.torch.load_file(tmp_path / "model/weights.safetensors")[
+        "network.event_scorers.weight"
+    ]
+    assert [epoch for epoch, weight in enumerate(weights, 1) if torch.equal(weight, saved)] == [kept]
+
+
+def test_the_output_folder_can_be_a_reference(toy_corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = SHIPPED["gl"].read_text().replace("output_folder: null", "output_folder: !ref results/<seed>")
+    Path("mine.yaml").write_text(text)
+    short = ["--preset=toy", "--debug", "--seed=7", f"--data_folder={toy_corpus}"]
+    assert cli.main(["train", "mine.yaml", *short]) == 0
+    assert read_json(Path("results/7/results.json"))["seed"] == 7

@@ -14,10 +14,10 @@ from matplotlib.image import imread
 
 from glmt_lobes import cli
 from glmt_lobes.data.probe import probe_file
-from glmt_lobes.evaluation.run_folder import Run
 from glmt_lobes.reporting.clip_picture import best_and_worst, save_clip_picture
 from glmt_lobes.reporting.comparison import compare
 from glmt_lobes.reporting.report import write_report
+from glmt_lobes.runs.results import Run
 from tests.evaluation.runs import make_clips, make_run, make_scores
 
 MARKUP = "<b id=injected>&"

@@ -58,5 +58,5 @@ def test_by_default_nothing_changes():
 
 
 def test_a_share_above_one_is_refused():
-    with pytest.raises(ValueError, match="0 to 1"):
+    with pytest.raises(ValueError, match="from 0 to 1"):
         Augmenter(band_shift=3)

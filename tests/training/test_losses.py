@@ -1,54 +1,117 @@
+"""Each stage's losses, as its YAML file builds them, against values worked by hand."""
+
 import math
+from dataclasses import replace
+from math import log
 
 import pytest
 import torch
 from torch import nn, tensor
 
-from glmt_lobes import Schedule
-from glmt_lobes.training import losses
-from glmt_lobes.training.mean_teacher import average_into
-from glmt_lobes.training.noise import add_log_noise, add_mel_noise
+from glmt_lobes import FrameLoss, Outputs, Schedule, SelfTrainingLoss, cross_entropy
+from glmt_lobes.data.batches import Batch
+from glmt_lobes.lobes.network import HeadScores
+from glmt_lobes.recipe.command_line import plan
+from glmt_lobes.training.augment.noise import add_log_noise, add_mel_noise
+from glmt_lobes.training.losses.terms import active
+from glmt_lobes.training.stages.mean_teacher import average_into
 
-SCORES, TARGETS = tensor([[0.8, 0.4], [0.1, 0.3]]), tensor([[1.0, 0.0], [1.0, 1.0]])
-FIRST = tensor([True, False])
-
-
-def mean(term):
-    return pytest.approx((term.total / term.elements).item(), rel=1e-5)
+LENGTHS = tensor([1, 1, 0.5])
 
 
-def test_clip_loss_averages_over_the_counted_clips():
-    assert mean(losses.clip_loss(SCORES, TARGETS, FIRST)) == -math.log(0.8 * 0.6) / 2
+def column(*values):
+    return tensor(values)[..., None]
 
 
-def test_guided_learning_averages_over_the_whole_batch():
-    assert mean(losses.whole_batch_clip_loss(SCORES, TARGETS, FIRST)) == -math.log(0.8 * 0.6) / 4
+def scores(frames, embedding_clip, instance_clip):
+    return HeadScores(
+        torch.zeros(3, 2, 1), LENGTHS, column(*frames), column(*embedding_clip), column(*instance_clip)
+    )
 
 
-def test_the_guides_scores_become_tags_at_one_half():
-    guide = tensor([[0.0, 0.0], [0.51, 0.49]])
-    assert mean(losses.guided_loss(SCORES, guide, ~FIRST)) == -math.log(0.1 * 0.7) / 4
+#: One class and two frames. The clips are strong, weak and unlabelled; the last has one frame of padding.
+BATCH = Batch(
+    torch.zeros(3, 2, 1),
+    LENGTHS,
+    synthetic=tensor([True, False, False]),
+    tags=column(1.0, 0.0, 0.0),
+    has_tags=tensor([True, True, False]),
+    frames=column([1.0, 0.0], [0.0, 0.0], [0.0, 0.0]),
+    has_frames=tensor([True, False, False]),
+    guide=column(0.0, 0.0, 0.9),
+)
+STUDENT = scores([[0.8, 0.3], [0.2, 0.1], [0.6, 0.99]], [0.9, 0.4, 0.2], [0.7, 0.2, 0.4])
+TEACHER = scores([[0.5, 0.5], [0.1, 0.3], [0.2, 0.9]], [0.6, 0.1, 0.8], [0.8, 0.3, 0.6])
 
 
-def test_frame_loss_leaves_out_padding_and_clips_without_frames():
-    scores = tensor([[[0.9], [0.2], [0.99]], [[0.5], [0.5], [0.5]]])
-    targets = tensor([[[1.0], [0.0], [0.0]], [[1.0], [1.0], [1.0]]])
-    assert mean(losses.frame_loss(scores, targets, FIRST, tensor([2 / 3, 1]))) == -math.log(0.9 * 0.8) / 2
+def means(stage, *overrides, epochs_done):
+    losses = active(plan([stage], overrides)[0].build(1)["losses"])
+    batch = replace(BATCH, epochs_done=epochs_done)
+    terms = {name: loss(Outputs(STUDENT, TEACHER), batch) for name, loss in losses.items()}
+    return pytest.approx({name: float(term.total / term.count) for name, term in terms.items()}, rel=1e-4)
 
 
-def test_consistency_is_the_mse_of_real_frames():
-    student = tensor([[[0.5], [0.9]], [[0.2], [0.4]]])
-    term = losses.consistency_loss(student, torch.full_like(student, 0.1), tensor([0.5, 1]))
-    assert mean(term) == (0.16 + 0.01 + 0.09) / 3
+def test_guided_learning():
+    # The clip scores are the means of both heads: 0.8, 0.3, 0.3 for PS, and 0.7, 0.2, 0.7 for PT.
+    paper = {"pt_clip": -log(0.7 * 0.8) / 3, "ps_clip": -log(0.8 * 0.7) / 3, "pt_teaches_ps": -log(0.3) / 3}
+    assert means("gl", epochs_done=6.5) == paper
+    returned = -log(1 - 0.7) / 3 * (1 - 0.996**2)
+    assert means("gl", "--ps_teaches_pt", epochs_done=6.5) == {**paper, "ps_teaches_pt": returned}
+
+
+def mean_teacher_terms(ramp):
+    return {
+        "clip": -log(0.7 * 0.8) / 2,
+        "frame": -log(0.8 * 0.7) / 2,
+        "frame_consistency": 2 * ramp * (0.09 + 0.04 + 0.01 + 0.04 + 0.16) / 5,
+        "clip_consistency": 2 * ramp * (0.01 + 0.01 + 0.04) / 3,
+    }
+
+
+def test_mean_teacher():
+    expected = {**mean_teacher_terms(math.exp(-1.25)), "embedding_clip": -log(0.9 * 0.6) / 2}
+    assert means("mt", epochs_done=12.5) == expected
+
+
+def test_the_baseline_has_no_clip_loss_on_strong_clips():
+    assert means("baseline", epochs_done=25) == {**mean_teacher_terms(math.exp(-1.25)), "clip": -log(0.8)}
+
+
+def test_plus():
+    # The weak clip's tag is 0. The unlabelled one's frame gets the mean of the teacher's 0.7 and PT's 0.9.
+    pseudo_labels = -(log(0.8 * 0.9) + 0.8 * log(0.6) + 0.2 * log(0.4)) / 3
+    assert means("mt", "--preset=small,plus", epochs_done=3) == {
+        **mean_teacher_terms(math.exp(-1.25)),
+        "frame": 4 * -log(0.8 * 0.7) / 2,
+        "self_training": 2 * math.exp(-1.25) * pseudo_labels,
+        "embedding_clip": -log(0.9 * 0.6) / 2,
+        "guide": -(0.9 * log(0.4) + 0.1 * log(0.6)),
+        "embedding_guide": -(0.9 * log(0.2) + 0.1 * log(0.8)),
+    }
+
+
+def test_pseudo_labels_go_by_each_clips_own_peak_and_are_joined_after_mixup():
+    # Each teacher's clip peaks in another frame, one of them faintly. The sum has both.
+    flags, teacher = (
+        tensor([True, True]),
+        HeadScores(None, None, column([0.1, 0.04, 0.0], [0.0, 0.1, 0.9]), column(1.0, 1.0)),
+    )
+    unmixed = Batch(None, None, ~flags, column(1.0, 1.0), flags, None, ~flags)
+    student = HeadScores(None, None, column([0.5, 0.2, 0.8], [0.1, 0.3, 0.6]))
+    batch = replace(unmixed, partners=tensor([1, 1]), unmixed=unmixed)
+    term = SelfTrainingLoss()(Outputs(student, None, teacher), batch)
+    assert term.total.item() == pytest.approx(-log(0.5 * 0.8 * 0.8 * 0.9 * 0.7 * 0.6), rel=1e-5)
+
+
+def test_pooled_targets_are_shares_and_keep_a_last_partial_frame():
+    student = HeadScores(None, None, column([0.9, 0.2, 0.7]), time_pooling=2)
+    batch = replace(BATCH, frames=column([1.0, 1, 0, 1, 1]), has_frames=tensor([True]))
+    expected = -(log(0.9) + log(0.2 * 0.8) / 2 + log(0.7))
+    assert FrameLoss()(Outputs(student), batch).total.item() == pytest.approx(expected, rel=1e-5)
 
 
 def test_saturated_scores_have_a_finite_loss():
-    assert losses.cross_entropy(tensor([0.0, 1.0, 1.0000002]), tensor([1.0, 0.0, 0.0])).isfinite().all()
-
-
-def test_pooled_targets_keep_a_last_partial_frame():
-    frames = tensor([1.0, 1, 0, 1, 1])[None, :, None]
-    assert losses.pool_targets(frames, 2).flatten().tolist() == [1, 0.5, 1]
+    assert cross_entropy(tensor([0.0, 1.0, 1.0000002]), tensor([1.0, 0.0, 0.0])).isfinite().all()
 
 
 @pytest.mark.parametrize(("steps_done", "expected"), [(1, 0.5), (3, 0.25), (5000, 0.001)])
@@ -79,9 +142,3 @@ def test_pt_noise_is_in_natural_log_units():
     torch.manual_seed(0)
     magnitudes = 10 ** (add_log_noise(torch.zeros(1, 20000, 1), 0.15) / 20)
     assert magnitudes.log().std().item() == pytest.approx(0.15, rel=0.03)
-
-
-def test_pseudo_labels_go_by_each_classs_own_peak_outside_the_padding():
-    frames = torch.tensor([[[0.01, 0.9], [0.08, 0.4], [0.1, 0.5], [1.0, 1.0]]])
-    labels = losses.pseudo_labels(frames, torch.tensor([[1.0, 0.25]]), torch.tensor([0.75]))
-    assert labels[0].tolist() == [[0, 0.25], [1, 0], [1, 0.25], [0, 0]]

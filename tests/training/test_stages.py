@@ -7,28 +7,19 @@ import pytest
 import speechbrain
 import torch
 
+from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.data.batches import Batch
-from glmt_lobes.data.sampler import Stream, StreamBatchSampler
-from glmt_lobes.recipe import chain
-from glmt_lobes.training.checkpoints import Progress
-from glmt_lobes.training.guided_learning import GuidedLearning
-from glmt_lobes.training.mean_teacher import MeanTeacher
-from glmt_lobes.training.stage import Runtime
+from glmt_lobes.recipe.command_line import plan
 
 MUON = "!name:glmt_lobes.Muon {lr: 0.005}"
 
 
-@pytest.fixture
-def make_stage(tmp_path):
-    def make(name, *overrides):
-        hparams = chain.plan(name, ["--preset", "toy", *overrides])[0].build(3)
-        sampler = StreamBatchSampler([Stream(range(4), 4)], steps=1, seed=0)
-        runtime = Runtime("cpu", "fp32", tmp_path, sampler, lambda _: {})
-        stage = (GuidedLearning if name == "gl" else MeanTeacher)(hparams, runtime)
-        stage.on_fit_start()
-        return stage
-
-    return make
+def make_stage(name, *overrides):
+    hparams = plan([name], ["--preset", "toy", *overrides])[0].build(3)
+    options = {"device": "cpu", "precision": "fp32"}
+    stage = hparams["brain"](hparams["modules"], hparams["opt_class"], hparams, options)
+    stage.on_fit_start()
+    return stage
 
 
 @pytest.fixture
@@ -41,10 +32,14 @@ def batch():
     return Batch(torch.randn(4, 20, 32), None, strong, tags, tagged, frames, strong)
 
 
+def outputs_of(stage, batch):
+    batch = replace(stage.augment(batch), epochs_done=stage.epochs_done)
+    return stage.compute_forward(batch, speechbrain.Stage.TRAIN), batch
+
+
 def terms_of(stage, batch):
-    return stage.compute_objectives(
-        *stage.compute_forward(batch, speechbrain.Stage.TRAIN), speechbrain.Stage.TRAIN
-    )
+    arguments = outputs_of(stage, batch)
+    return [term for loss in stage.losses.values() if (term := loss(*arguments))]
 
 
 def lobes_reached(stage, batch):
@@ -66,72 +61,60 @@ EMBEDDING = ("front_end", "embedding_pooling", "event_scorers")
 FRAME, INSTANCE = ("front_end", "frame_scorer"), ("front_end", "frame_scorer", "instance_pooling")
 
 
-def test_guidance_reaches_ps_and_never_pt(make_stage, batch):
+def test_guidance_reaches_ps_and_never_pt(batch):
     pt, ps = named("pt", *EMBEDDING), named("ps", *EMBEDDING)
     assert lobes_reached(make_stage("gl"), batch) == [pt, ps, ps]
 
 
 @pytest.mark.parametrize(("epochs_done", "reached"), [(4, set()), (5, named("pt", *EMBEDDING))])
-def test_ps_teaches_pt_only_after_epoch_five(make_stage, batch, epochs_done, reached):
+def test_ps_teaches_pt_only_after_epoch_five(batch, epochs_done, reached):
     stage = make_stage("gl", "--ps_teaches_pt")
     stage.optimizer_step = epochs_done
     assert lobes_reached(stage, batch)[3] == reached
 
 
-def test_each_mean_teacher_loss_reaches_only_its_lobes(make_stage, batch):
+def test_each_mean_teacher_loss_reaches_only_its_lobes(batch):
     expected = [named("student", *lobes) for lobes in (INSTANCE, FRAME, FRAME, INSTANCE, EMBEDDING)]
     assert lobes_reached(make_stage("mt"), batch) == expected
 
 
-def test_clips_counted_by_each_loss(make_stage, batch):
+def test_clips_counted_by_each_loss(batch):
     def counts(stage, batch):
-        return [term.elements.item() / 3 for term in terms_of(stage, batch)]
+        return [float(term.count) / 3 for term in terms_of(stage, batch)]
 
     assert counts(make_stage("mt"), batch) == [2, 20, 80, 4, 2]
     assert counts(make_stage("baseline"), batch) == [1, 10, 40, 4]
-    assert counts(make_stage("mt"), replace(batch, guide=torch.rand(4, 3)))[5:] == [2, 2]
+    assert counts(make_stage("mt", "--guide_weight=1"), replace(batch, guide=torch.rand(4, 3)))[5:] == [2, 2]
 
 
-def test_self_training_counts_the_frames_of_all_but_strong_clips(make_stage, batch):
+def test_self_training_counts_the_frames_of_all_but_strong_clips(batch):
     stage = make_stage("mt", "--self_training_weight", "1")
-    assert terms_of(stage, batch)[4].elements == 3 * 20 * 3
+    assert terms_of(stage, batch)[4].count == 3 * 20 * 3
     assert lobes_reached(stage, batch)[4] == named("student", *FRAME)
 
 
-def test_pseudo_labels_peak_at_the_known_tags_or_else_between_teacher_and_pt(make_stage, batch):
-    stage, heard = make_stage("mt"), []
-    stage.networks.teacher.register_forward_hook(lambda *call: heard.append(call[2]))
-    batch = replace(batch, guide=torch.rand(4, 3))
-    (_, targets, _), _ = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
-    peaks = targets.labels.amax(dim=1)
-    assert peaks[3].tolist() == [1, 0, 1]
-    torch.testing.assert_close(peaks[[0, 2]], (heard[0].clip + batch.guide)[[0, 2]] / 2)
-
-
-def test_the_teacher_hears_overlaid_clips_apart_and_its_targets_are_joined(make_stage, batch):
+def test_the_teacher_hears_mixed_clips_apart_and_its_targets_are_joined(batch):
     stage, heard = make_stage("mt", "--overlay_share", "1"), []
     stage.networks.teacher.register_forward_hook(lambda *call: heard.append(call[2]))
-    (_, targets, _), mixed = stage.compute_forward(batch, speechbrain.Stage.TRAIN)
+    (_, targets, _), mixed = outputs_of(stage, batch)
     apart = heard[0].frames
     torch.testing.assert_close(targets.frames, torch.maximum(apart, apart[[2, 1, 0, 3]]))
     assert (mixed.features != batch.features).flatten(1).any(dim=1).tolist() == [True, False, True, False]
 
 
 @pytest.mark.parametrize(("name", "network", "clips"), [("gl", "ps", 4), ("mt", "student", 2)])
-def test_imitation_trains_the_front_end_on_clips_that_are_not_overlaid(
-    make_stage, batch, name, network, clips
-):
+def test_distillation_trains_the_front_end_on_clips_that_are_not_mixed(batch, name, network, clips):
     overlay = ["--overlay_share=1"] * (name == "mt")
     stage = make_stage(name, "--preset=pretrained", "--encoder_size=16", *overlay)
     batch = replace(batch, embeddings=torch.randn(4, 5, 16))
-    assert terms_of(stage, batch)[-1].elements == clips * 5
-    assert lobes_reached(stage, batch)[-1] == {f"{network}.front_end", "imitator.linear"}
-    before = stage.networks.imitator.linear.weight.clone()
+    assert terms_of(stage, batch)[-1].count == clips * 5
+    assert lobes_reached(stage, batch)[-1] == {f"{network}.front_end", "distillation.linear"}
+    before = stage.networks.distillation.linear.weight.clone()
     stage.fit_batch(batch)
-    assert not torch.equal(stage.networks.imitator.linear.weight, before)
+    assert not torch.equal(stage.networks.distillation.linear.weight, before)
 
 
-def test_released_freezes_the_front_end_but_not_its_statistics(make_stage, batch):
+def test_released_freezes_the_front_end_but_not_its_statistics(batch):
     stage = make_stage("mt", "--preset", "released")
     assert set().union(*lobes_reached(stage, batch)) == named("student", *INSTANCE[1:])
     student, teacher = stage.networks.student.front_end, stage.networks.teacher.front_end
@@ -142,7 +125,7 @@ def test_released_freezes_the_front_end_but_not_its_statistics(make_stage, batch
     torch.testing.assert_close(teacher.state_dict(), student.state_dict(), rtol=0, atol=0)
 
 
-def test_the_teacher_starts_as_the_student_and_then_is_their_mean(make_stage, batch):
+def test_the_teacher_starts_as_the_student_and_then_is_their_mean(batch):
     stage = make_stage("mt", "--ramp_up_epochs", "0")
     start = deepcopy(list(stage.networks.student.parameters()))
     stage.fit_batch(batch)
@@ -152,7 +135,7 @@ def test_the_teacher_starts_as_the_student_and_then_is_their_mean(make_stage, ba
 
 @pytest.mark.parametrize("overrides", [[], ["--opt_class", "{fused: false}"], ["--opt_class", MUON]])
 @pytest.mark.parametrize("name", ["gl", "mt", "baseline"])
-def test_a_nan_batch_leaves_no_trace(make_stage, batch, name, overrides):
+def test_a_nan_batch_leaves_no_trace(batch, name, overrides):
     stage = make_stage(name, *overrides)
     stage.fit_batch(batch)
 
@@ -169,16 +152,58 @@ def test_a_nan_batch_leaves_no_trace(make_stage, batch, name, overrides):
     assert all(value.isfinite().all() for value in stage.networks.state_dict().values())
 
 
-def test_a_nan_metric_does_not_replace_the_best_weights():
-    progress, network = Progress(), torch.nn.Linear(1, 1)
-    for epoch, score in enumerate([0.2, 0.5, float("nan"), 0.4], start=1):
-        network.bias.data.fill_(epoch)
-        progress.offer("network", network, score, epoch)
-    assert progress.best["network"]["weights"]["bias"].item() == 2
+def test_pt_tags_synthetic_clips_by_the_real_statistics_as_every_detector_does(batch):
+    stage = make_stage("gl")
+    stage.networks.normalizer.mean[1] = 50
+    assert (stage.tag([batch]) == stage.tag([replace(batch, synthetic=~batch.synthetic)])).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "undone"),
+    [
+        *((name, "--lr=0.001") for name in ("gl", "mt")),
+        *((name, "--lr_schedule={anneal_epochs: .inf}") for name in ("gl", "mt")),
+        *((name, "--opt_class=!name:torch.optim.Adam {lr: 0.005}") for name in ("gl", "mt")),
+        *((name, "--augmenter={band_gain_db: 0}") for name in ("gl", "mt")),
+        *((name, "--augmenter={band_shift: 0}") for name in ("gl", "mt")),
+        *((name, "--attention_temperature=null") for name in ("gl", "mt")),
+        ("gl", "--pt_noise=0.15"),
+        ("mt", "--augmenter={time_shift: false}"),
+        ("mt", "--overlay_share=0"),
+        ("mt", "--consistency_schedule={ramp_up_epochs: 1}"),
+        ("mt", "--teacher_snr_db=30"),
+        ("mt", "--frame_weight=1"),
+        ("mt", "--self_training_weight=0"),
+        ("mt", "--guide_weight=0"),
+        ("mt", "--rnn_dropout=0.5"),
+        ("mt", "--attention_softmax=classes"),
+    ],
+)
+def test_each_setting_of_plus_changes_the_weights(batch, name, undone):
+    batch = replace(batch, guide=torch.rand(4, 3))
+    assert not torch.equal(weights_after(name, batch, undone), weights_after(name, batch))
+
+
+@pytest.mark.parametrize("name", ["gl", "mt"])
+def test_a_setting_with_no_part_in_a_step_changes_no_weight(batch, name):
+    assert torch.equal(weights_after(name, batch, "--num_workers=2"), weights_after(name, batch))
+
+
+def weights_after(name, batch, *overrides):
+    stage = make_stage(name, "--preset=plus", *overrides)
+    for _ in range(3):
+        stage.fit_batch(batch)
+    return torch.cat([weight.flatten() for weight in stage.networks.parameters()])
+
+
+def test_plus_fills_three_quarters_of_step_ones_batches_with_labels():
+    corpus = Corpus((), ("strong",) * 5, (), ("unlabelled",) * 95, {}, {}, {})
+    batch_plan = make_stage("gl", "--preset=plus").hparams.batch_plan
+    assert [stream.per_batch for stream in batch_plan(corpus).streams] == [12, 4]
 
 
 @pytest.mark.parametrize("limit", [-1, 0.001])
-def test_max_grad_norm_clips_each_network_alone_and_minus_one_turns_it_off(make_stage, batch, limit):
+def test_max_grad_norm_clips_each_network_alone_and_minus_one_turns_it_off(batch, limit):
     def steps(max_grad_norm):
         sgd = "!name:torch.optim.SGD {lr: 1.0}"
         stage = make_stage("gl", "--opt_class", sgd, "--max_grad_norm", str(max_grad_norm))

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import desed
 from tqdm import tqdm
 
-from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.errors import GlmtError, one_line
 from glmt_lobes.core.files import replacing
 from glmt_lobes.data.probe import probe_file
 
@@ -67,7 +67,7 @@ def _make_clip(maker: Maker, folder: Path, scratch: Path, name: str) -> tuple[st
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
                 maker(name)
         except Exception as error:  # yt-dlp, librosa and sox raise all sorts; one clip must not end the rest.
-            return name, " ".join(str(error).split()) or type(error).__name__
+            return name, one_line(error) or type(error).__name__
         if fault := probe_file(Path(name)).fault:
             return name, f"the audio {fault}"
         with replacing(folder / name) as staged:

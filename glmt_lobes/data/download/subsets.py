@@ -11,13 +11,13 @@ from pathlib import Path
 from unittest import mock
 
 import desed
-from filelock import FileLock, Timeout
 
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.core.files import replacing, write_text
+from glmt_lobes.core.files import exclusive, replacing, write_text
+from glmt_lobes.core.text import inert
 from glmt_lobes.data.download import clips
 from glmt_lobes.data.download.archives import ZENODO, Archives
-from glmt_lobes.data.labels import read_labels
+from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.data.layout import DESED_PLACES, desed_place
 from glmt_lobes.data.probe import Prober
 
@@ -55,12 +55,7 @@ class _Download:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        self.work.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.work / "lock").acquire(blocking=False)
-        except Timeout:
-            raise GlmtError(f"another download into {self.folder} is running") from None
-        with lock:
+        with exclusive(self.work / "lock", f"another download into {self.folder} is running"):
             shutil.rmtree(self.scratch, ignore_errors=True)  # What a killed run left half written.
             with (
                 clips.in_scratch_folder(self.scratch),
@@ -149,12 +144,8 @@ class _Download:
         if not outcome.missing:
             path.unlink(missing_ok=True)
             return
-        rows = ["\t".join(map(_as_text, row)) for row in sorted(outcome.missing.items())]
+        rows = ["\t".join(map(inert, row)).replace('"', "'") for row in sorted(outcome.missing.items())]
         write_text(path, "\n".join(["filename\treason", *rows, ""]))
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell.replace('"', "'")
 
 
 def _find(unpacked: Path, relative: Path) -> Path:

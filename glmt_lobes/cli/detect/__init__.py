@@ -1,0 +1,148 @@
+"""List the sound events in recordings, or in a live stream.
+
+glmt detect MODEL night.flac recordings/ 'more/**/*.mp3'
+glmt detect MODEL recordings/ --format raven --output_folder tables
+arecord -f S16_LE -r 16000 | glmt detect MODEL -
+"""
+
+import argparse
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import cast
+
+from glmt_lobes.cli import Parser
+from glmt_lobes.cli.detect.destinations import plan_jobs
+from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TRACK_FORMATS
+from glmt_lobes.cli.detect.live_audio import stream_pipe
+from glmt_lobes.cli.detect.recordings import STANDARD_INPUT, find_recordings
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.signals import on_interrupt
+from glmt_lobes.core.text import printable
+
+log = logging.getLogger(__name__)
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = Parser("detect", __doc__)
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a model folder, or the run that holds one")
+    add(
+        "audio",
+        nargs="+",
+        metavar="AUDIO",
+        help="files, folders or patterns; - reads WAV from standard input",
+    )
+    add("--format", choices=FILE_ENDINGS, help="default: tsv, unless --output ends in .csv or .jsonl")
+    add("-o", "--output", type=Path, metavar="FILE", help="write here instead of to standard output")
+    add("--output_folder", type=Path, metavar="FOLDER", help="write one file for each recording")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    add("--confidence", action="store_true", help="add it to tsv and audacity; the others always have it")
+    add("--summary", action="store_true", help="give each class's count and total time instead of the events")
+    add("--classes", action="append", metavar="A,B", help="report only these classes")
+    add(
+        "--sensitivity",
+        type=float,
+        default=0.5,
+        metavar="S",
+        help="0 to 1; above 0.5 (the default) finds more",
+    )
+    add(
+        "--timeline",
+        metavar="FILE",
+        help="draw the events as .png or .html; with --output_folder, png or html",
+    )
+    add(
+        "--rate",
+        type=int,
+        metavar="HZ",
+        help="standard input is bare 16-bit little-endian samples at this rate",
+    )
+    add("--channels", type=int, metavar="N", help="with --rate: how many channels (default: 1)")
+    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--trust_code", action="store_true", help="let the model folder run its own classes")
+    options = parser.parse_intermixed_args(arguments)
+
+    by_suffix = options.output.suffix[1:].lower() if options.output else ""
+    options.format = options.format or (by_suffix if by_suffix in FILE_ENDINGS else "tsv")
+    options.live = "-" in options.audio
+    for mistaken, message in (
+        (options.live and len(options.audio) > 1, "- cannot be combined with other audio"),
+        (options.live and (not sys.stdin or sys.stdin.isatty()), "- needs audio piped to standard input"),
+        (options.output and options.output_folder, "give --output or --output_folder, not both"),
+        (options.summary and options.format in TRACK_FORMATS, "--summary is written as tsv, csv or jsonl"),
+        (not 0 < options.sensitivity < 1, "--sensitivity must be above 0 and below 1"),
+        (
+            options.rate is not None and not options.live,
+            "--rate describes standard input; files give their own",
+        ),
+        (options.rate is not None and not 0 < options.rate <= 10**7, "--rate must be in Hz, such as 16000"),
+        (options.channels is not None and not options.rate, "--channels goes with --rate"),
+        (options.channels is not None and not 0 < options.channels <= 1024, "--channels must be 1 to 1024"),
+    ):
+        if mistaken:
+            parser.error(message)
+    return options
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = _parse(arguments)
+    recordings, problems = ([STANDARD_INPUT], []) if options.live else find_recordings(options.audio)
+    for problem in problems:
+        log.error("glmt: %s", printable(problem))
+    if not recordings:
+        return 1
+    jobs = plan_jobs(
+        recordings,
+        options.format,
+        output=options.output,
+        folder=options.output_folder,
+        timeline=options.timeline,
+        overwrite=options.overwrite,
+    )
+
+    # Help and mistakes are answered before torch loads.
+    from glmt_lobes.cli.detect.batch import Batch
+    from glmt_lobes.inference.clip_scorer import command_scorer
+    from glmt_lobes.inference.events import with_sensitivity
+    from glmt_lobes.inference.model_folder import load_model
+
+    saved = load_model(options.model, options.trust_code)
+    batch = Batch(
+        command_scorer(saved, options.device, options.live),
+        with_sensitivity(saved.decoding, options.sensitivity),
+        _chosen_classes(options.classes, saved.labels),
+        options.format,
+        options.confidence,
+        options.summary,
+        lambda rate: stream_pipe(
+            cast(io.BufferedIOBase, sys.stdin.buffer), rate, options.rate, options.channels or 1
+        ),
+    )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with on_interrupt(_end_input) if options.live else nullcontext():
+        failures = batch.run(jobs)
+    return int(bool(failures or problems))
+
+
+def _chosen_classes(asked: Sequence[str] | None, labels: Sequence[str]) -> list[str]:
+    names = {
+        name.strip() for text in asked or labels for name in ([text] if text in labels else text.split(","))
+    }
+    if asked and (unknown := names - set(labels)):
+        raise GlmtError(f"the model has no class {min(unknown)!r}; it has {printable(', '.join(labels))}")
+    return [label for label in labels if not asked or label in names]
+
+
+def _end_input() -> None:
+    """Ctrl-C is how a live stream ends, so the last seconds' events are still written. A second one stops."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())

@@ -1,0 +1,105 @@
+"""Events and their totals as lines of text."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TextIO
+
+from glmt_lobes.core.text import inert, printable
+from glmt_lobes.core.types import Event
+
+#: Each format, and how a recording's own file in it ends.
+FILE_ENDINGS = {
+    "tsv": ".tsv",
+    "csv": ".csv",
+    "jsonl": ".jsonl",
+    "audacity": ".txt",
+    "raven": ".Table.1.selections.txt",
+}
+#: These lie on one recording's time axis.
+TRACK_FORMATS = ("audacity", "raven")
+
+_RAVEN_HEADER = (
+    *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)"),
+    *("Low Freq (Hz)", "High Freq (Hz)", "Annotation", "Confidence"),
+)
+# A spreadsheet may split at a comma or semicolon whatever the file's separator is.
+_NEEDS_QUOTES = re.compile(r'"|[,;]\s*[=+\-@]')
+# DESED has such names. They can call nothing, and the official scorers match them to the letter.
+_HARMLESS_NAME = re.compile(r"-[\w.-]*\.wav", re.ASCII)
+
+
+@dataclass
+class Totals:
+    """How many events each class has, and how long they last."""
+
+    labels: Sequence[str]
+    counts: dict[str, int] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def add(self, events: Iterable[Event]) -> "Totals":
+        for event in events:
+            self.counts[event.label] = self.counts.get(event.label, 0) + 1
+            self.seconds[event.label] = self.seconds.get(event.label, 0.0) + event.offset - event.onset
+        return self
+
+    def rows(self) -> list[tuple[str, int, float]]:
+        return [
+            (label, self.counts.get(label, 0), round(self.seconds.get(label, 0.0), 3))
+            for label in self.labels
+        ]
+
+
+class TableWriter:
+    """Writes one file. Each line is flushed, for whoever reads a live stream's events."""
+
+    def __init__(
+        self, file: TextIO, kind: str, *, confidence: bool, summary: bool, top_frequency: float
+    ) -> None:
+        self._file, self._kind, self._top_frequency = file, kind, top_frequency
+        self._confidence = confidence or kind not in ("tsv", "audacity")
+        self._header: tuple[str, ...] = ("filename", "onset", "offset", "event_label")
+        if summary:
+            self._header = ("filename", "event_label", "count", "seconds")
+        elif self._confidence:
+            self._header += ("confidence",)
+        if kind in ("tsv", "csv", "raven"):
+            self._write(_RAVEN_HEADER if kind == "raven" else self._header)
+
+    def write_events(self, name: str, events: Iterable[Event]) -> None:
+        number = 0
+        for number, event in enumerate(events, 1):
+            times, confidence = (event.onset, event.offset), round(event.confidence or 0.0, 3)
+            if self._kind == "audacity":
+                self._write((*times, f"{event.label} {confidence:.3f}" if self._confidence else event.label))
+            elif self._kind == "raven":
+                self._write(
+                    (number, "Spectrogram 1", 1, *times, 0.0, self._top_frequency, event.label, confidence)
+                )
+            else:
+                self._write((name, *times, event.label, confidence)[: len(self._header)])
+        if not number and self._kind in ("tsv", "csv"):
+            # As in DESED's files; it tells a silent recording from one that was left out.
+            self._write((name, *[""] * (len(self._header) - 1)))
+
+    def write_totals(self, name: str, totals: Totals) -> None:
+        for row in totals.rows():
+            self._write((name, *row))
+
+    def _write(self, row: Sequence[Any]) -> None:
+        if self._kind == "jsonl":
+            line = json.dumps(dict(zip(self._header, row, strict=True)))
+        else:
+            line = ("," if self._kind == "csv" else "\t").join(map(self._cell, row))
+        print(line, file=self._file, flush=True)
+
+    def _cell(self, value: str | float) -> str:
+        if not isinstance(value, str):
+            return f"{value:.3f}" if isinstance(value, float) else str(value)
+        text = printable(value)
+        if not (self._kind == "tsv" and _HARMLESS_NAME.fullmatch(text)):
+            text = inert(text)
+        if _NEEDS_QUOTES.search(text) or (self._kind == "csv" and "," in text):
+            text = '"' + text.replace('"', '""') + '"'
+        return text

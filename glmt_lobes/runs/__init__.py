@@ -1,0 +1,1 @@
+"""The one owner of a run's files, their versions and their migrations."""

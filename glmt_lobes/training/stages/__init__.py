@@ -1,0 +1,1 @@
+"""The Brains of the paper's two steps."""

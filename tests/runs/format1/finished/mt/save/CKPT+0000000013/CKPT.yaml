@@ -1,0 +1,5 @@
+# yamllint disable
+end-of-epoch: true
+format_version: 1
+order: 13
+unixtime: 1798789652.3112485
