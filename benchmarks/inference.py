@@ -95,19 +95,12 @@ def prepare(folder: Path, minutes: float) -> None:
     import torch
     from hyperpyyaml import load_hyperpyyaml
 
-    from glmt_lobes.inference.model_folder import load_model, save_model
+    from glmt_lobes.inference.model_folder import SavedModel, load_model, save_model
     from glmt_lobes.inference.onnx_export import export_onnx
 
     torch.manual_seed(0)
-    save_model(
-        folder / "model",
-        architecture=ARCHITECTURE,
-        detector=load_hyperpyyaml(ARCHITECTURE)["model"],
-        labels=LABELS,
-        window_seconds=WINDOW_SECONDS,
-        decoding=SETTINGS,
-        card={},
-    )
+    model = SavedModel(load_hyperpyyaml(ARCHITECTURE)["model"], LABELS, WINDOW_SECONDS, SETTINGS)
+    save_model(folder / "model", model, ARCHITECTURE, {})
     export_onnx(load_model(folder / "model"), folder / "model.onnx")
     noise = np.random.default_rng(0)
     with soundfile.SoundFile(folder / "audio.wav", "w", GRID.sample_rate, 1) as file:

@@ -21,23 +21,14 @@ _ITEMS_SHOWN = 10
 
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("check", __doc__)
-    parser.add_argument("data_folder", nargs="?", metavar="DATA", help="DESED, or a corpus of your own")
-    parser.add_argument(
-        "--hparams", type=Path, metavar="YAML", help="take the corpus settings from this file"
-    )
-    parser.add_argument(
-        "--subsets", metavar="TEXT", help="such as '{weak: {audio: DIR, labels: FILE}, eval: null}'"
-    )
-    parser.add_argument("--window_seconds", type=float, metavar="S", help="long recordings are cut to this")
-    parser.add_argument(
-        "--validation_share", type=float, metavar="X", help="split off if there is no such set"
-    )
-    parser.add_argument(
-        "--cache_folder", type=Path, metavar="DIR", help="remembers checked audio (default: training's)"
-    )
-    parser.add_argument(
-        "--all", action="store_true", help=f"list every item, not {_ITEMS_SHOWN} of each finding"
-    )
+    add = parser.add_argument
+    add("data_folder", nargs="?", metavar="DATA", help="DESED, or a corpus of your own")
+    add("--hparams", type=Path, metavar="YAML", help="take the corpus settings from this file")
+    add("--subsets", metavar="TEXT", help="such as '{weak: {audio: DIR, labels: FILE}, eval: null}'")
+    add("--window_seconds", type=float, metavar="S", help="long recordings are cut to this")
+    add("--validation_share", type=float, metavar="X", help="split off if there is no such set")
+    add("--cache_folder", type=Path, metavar="DIR", help="remembers checked audio (default: training's)")
+    add("--all", action="store_true", help=f"list every item, not {_ITEMS_SHOWN} of each finding")
     options = parser.parse_args(arguments)
 
     given = {key: value for key, value in vars(options).items() if value is not None}

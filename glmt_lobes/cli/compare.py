@@ -22,11 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     add("sources", nargs="+", metavar="SOURCE")
     add("--output_folder", type=Path, metavar="DIR", help="write report.html and the tables in every format")
     add("--format", choices=FORMATS, default="text", help="of the printed tables (default: text)")
-    add(
-        "--baseline",
-        metavar="NAME",
-        help="the row that differences are taken from (default: the best baseline)",
-    )
+    add("--baseline", metavar="NAME", help="the row that differences are from (default: the best baseline)")
     add(
         "--operating_points",
         type=Path,

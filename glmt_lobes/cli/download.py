@@ -16,16 +16,11 @@ SUBSETS = ("eval", "validation", "weak", "unlabelled", "synthetic")
 
 def main(arguments: Sequence[str]) -> int:
     parser = Parser("download", __doc__)
-    parser.add_argument("data_folder", type=Path, metavar="DATA", help="where DESED goes")
-    parser.add_argument(
-        "--subsets",
-        nargs="+",
-        default=SUBSETS,
-        metavar="NAME",
-        help=f"of {', '.join(SUBSETS)} (default: all)",
-    )
-    parser.add_argument("--jobs", type=int, default=3, help="clips fetched or rendered at once (default: 3)")
-    parser.add_argument("--mirror", metavar="URL", help="a server with Zenodo's paths, to use in its place")
+    add = parser.add_argument
+    add("data_folder", type=Path, metavar="DATA", help="where DESED goes")
+    add("--subsets", nargs="+", default=SUBSETS, metavar="NAME", help=f"default: {', '.join(SUBSETS)}")
+    add("--jobs", type=int, default=3, help="clips fetched or rendered at once (default: 3)")
+    add("--mirror", metavar="URL", help="a server with Zenodo's paths, to use in its place")
     options = parser.parse_args(arguments)
     chosen = {name.strip() for names in options.subsets for name in names.split(",")} - {""}
     if unknown := sorted(chosen - set(SUBSETS)):

@@ -24,17 +24,8 @@ def main(arguments: Sequence[str]) -> None:
     system.add_argument("--predictions", type=Path, metavar="FILE", help="a system's events, or tags")
     system.add_argument("--model", type=Path, metavar="DIR", help="a model folder, or the run that holds one")
     add("--durations", type=Path, metavar="FILE", help="filename and duration of each clip that has audio")
-    add(
-        "--operating_points",
-        type=Path,
-        metavar="DIR",
-        help="a file of predictions for each threshold, for PSDS",
-    )
-    add(
-        "--skip_unlisted",
-        action="store_true",
-        help="leave out predictions for clips that the reference lacks",
-    )
+    add("--operating_points", type=Path, metavar="DIR", help="for PSDS: predictions at each threshold")
+    add("--skip_unlisted", action="store_true", help="leave out predictions for clips outside the reference")
     add("--audio", type=Path, metavar="DIR", help="the reference's clips, for the model")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--trust_code", action="store_true", help="let the model's YAML run any code")
@@ -52,13 +43,8 @@ def main(arguments: Sequence[str]) -> None:
     from glmt_lobes.reporting.summary import evaluation_text
 
     if options.model is None:
-        figures = evaluate_predictions(
-            options.reference,
-            options.predictions,
-            options.durations,
-            options.operating_points,
-            options.skip_unlisted,
-        )
+        psds = options.durations, options.operating_points
+        figures = evaluate_predictions(options.reference, options.predictions, *psds, options.skip_unlisted)
     else:
         # Only this form needs torch.
         from glmt_lobes.inference.detector import SoundEventDetector

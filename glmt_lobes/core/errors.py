@@ -10,6 +10,10 @@ class GlmtError(Exception):
     """A fault in the user's input or surroundings. The message is one line that names the cause."""
 
 
+class BadValue(GlmtError, ValueError):
+    """An argument or setting that is out of range."""
+
+
 def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:300]
 
@@ -19,14 +23,14 @@ def reporting(problem: str) -> Iterator[None]:
     """For code that a user's file names, which can raise anything: make that one line, after `problem`."""
     try:
         yield
-    except GlmtError:
-        raise
     except Exception as error:
+        if type(error) is GlmtError:
+            raise
         raise GlmtError(f"{problem}: {one_line(error.__cause__ or error)}") from error
 
 
 def check_numbers(least: float, most: float = math.inf, **named: Any) -> None:
-    """Raise ValueError unless each value, or each item of a list, is in range. A whole `least` asks for whole
+    """Raise BadValue unless each value, or each item of a list, is in range. A whole `least` asks for whole
     numbers.
     """
     kinds, kind = (int, "a whole number") if isinstance(least, int) else (int | float, "a number")
@@ -34,4 +38,4 @@ def check_numbers(least: float, most: float = math.inf, **named: Any) -> None:
         for value in given if isinstance(given, list | tuple) else [given]:
             if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value <= most:
                 bounds = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:.10g}"
-                raise ValueError(f"{name} must be {kind} {bounds}, not {value!r}")
+                raise BadValue(f"{name} must be {kind} {bounds}, not {value!r}")

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from glmt_lobes.core.errors import check_numbers
+from glmt_lobes.core.errors import BadValue, check_numbers
 
 
 class Option(NamedTuple):
@@ -35,7 +35,8 @@ OPTIONS = {
     "max_grad_norm": Option((-math.inf, math.inf), optional=True),
     "lr": Option((1e-12, 1e12)),
     "window_seconds": Option((0.1, 600)),
-    **dict.fromkeys(["validation_share", "held_out_strong_share"], Option((0.0, 0.9))),
+    "validation_share": Option((1e-6, 0.9)),
+    "held_out_strong_share": Option((0.0, 0.9)),
 }
 
 
@@ -44,18 +45,18 @@ def option(key: str) -> Option:
     return OPTIONS.get(key.split(".")[0], Option())
 
 
-def check_value(key: str, value: Any, default: Any) -> None:
-    """Raise ValueError for a value that the table rules out, or else that is not of its default's kind."""
+def check_value(key: str, value: Any, default: Any = None) -> None:
+    """Raise BadValue for a value that the table rules out, or else that is not of its default's kind."""
     allowed, optional, *_ = option(key)
     if allowed is str or (optional and value is None):
         return
     if isinstance(allowed, tuple):
         check_numbers(*allowed, **{key: value})
     elif allowed and value not in allowed:
-        raise ValueError(f"{key} must be one of {', '.join(allowed)}, not {value!r}")
+        raise BadValue(f"{key} must be one of {', '.join(allowed)}, not {value!r}")
     elif isinstance(default, bool) and not isinstance(value, bool):
-        raise ValueError(f"{key} must be true or false, not {value!r}")
+        raise BadValue(f"{key} must be true or false, not {value!r}")
     elif isinstance(default, int | float) and not isinstance(value, int | float):
-        raise ValueError(f"{key} must be a number, not {value!r}")
+        raise BadValue(f"{key} must be a number, not {value!r}")
     elif isinstance(default, dict) and not isinstance(value, dict):
-        raise ValueError(f"{key} must be a mapping such as {{name: value}}, not {value!r}")
+        raise BadValue(f"{key} must be a mapping such as {{name: value}}, not {value!r}")

@@ -66,10 +66,8 @@ def check_class_coverage(subsets: Mapping[str, Subset], findings: Findings) -> N
 
 def check_event_times(name: str, recordings: Sequence[Clip], findings: Findings) -> None:
     events = [(clip, event) for clip in recordings for event in clip.events or ()]
-    if (
-        events
-        and statistics.median(event.offset / clip.duration for clip, event in events) > _WRONG_UNIT_RATIO
-    ):
+    ratios = [event.offset / clip.duration for clip, event in events]
+    if ratios and statistics.median(ratios) > _WRONG_UNIT_RATIO:
         findings.stop(f"{name}: most events end far beyond their audio; times must be in seconds")
     outside, points = [], []
     for clip, event in events:

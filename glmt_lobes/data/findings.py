@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 class Finding:
     text: str
     items: tuple[str, ...] = ()  #: The files, events or classes concerned.
-    stops_training: bool = False
 
     def line(self, most: int = 3) -> str:
         """The finding on one line, with its first items."""
@@ -18,23 +17,16 @@ class Finding:
 
 @dataclass
 class Findings:
-    found: list[Finding] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
+    faults: list[Finding] = field(default_factory=list)
 
     def note(self, subset: str, noun: str, problem: str, items: Iterable[str]) -> None:
         """Record, if there are items, a finding such as "weak: 2 clips skipped, as the audio is empty"."""
         if listed := tuple(items):
-            self.found.append(Finding(f"{subset}: {counted(len(listed), noun)} {problem}", listed))
+            self.notes.append(Finding(f"{subset}: {counted(len(listed), noun)} {problem}", listed))
 
     def stop(self, text: str) -> None:
-        self.found.append(Finding(text, stops_training=True))
-
-    @property
-    def faults(self) -> list[Finding]:
-        return [finding for finding in self.found if finding.stops_training]
-
-    @property
-    def notes(self) -> list[Finding]:
-        return [finding for finding in self.found if not finding.stops_training]
+        self.faults.append(Finding(text))
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.audio import read_audio
-from glmt_lobes.data.names import name_parts
+from glmt_lobes.data.names import index_names, name_parts
 from glmt_lobes.data.subset import Subset
 
 _COMPARED_RATE, _COMPARED_SECONDS = 8000, 10.0
@@ -54,15 +54,11 @@ def _video_span(name: str) -> tuple[str, float, float] | None:
 
 def _namesakes(subset: Subset, held_out: Subset) -> Iterator[tuple[Clip, str]]:
     """Pairs in which one path ends with the other. A test clip counts even if its audio is missing."""
-    whole, endings = {}, defaultdict(list)
-    for name in [entry.name for entry in held_out.listed] + [clip.name for clip in held_out.recordings]:
-        parts = name_parts(name)
-        whole[parts] = name
-        for first in range(1, len(parts)):
-            endings[parts[first:]].append(name)
+    known = [entry.name for entry in held_out.listed] + [clip.name for clip in held_out.recordings]
+    whole, endings = index_names(known)
     for clip in subset.recordings:
         parts = name_parts(clip.name)
-        shorter = [whole[parts[first:]] for first in range(len(parts)) if parts[first:] in whole]
+        shorter = [whole[parts[first:]][-1] for first in range(len(parts)) if parts[first:] in whole]
         if names := shorter or endings.get(parts):
             yield clip, names[0]
 

@@ -55,6 +55,17 @@ def name_parts(name: str) -> _Parts:
     return tuple(part for part in stem.split("/") if part not in ("", ".", ".."))
 
 
+def index_names(names: Iterable[str]) -> tuple[dict[_Parts, list[str]], dict[_Parts, list[str]]]:
+    """The names by their parts, and by each shorter ending of those."""
+    whole, ending_with = defaultdict(list), defaultdict(list)
+    for name in names:
+        parts = name_parts(name)
+        whole[parts].append(name)
+        for first in range(1, len(parts)):
+            ending_with[parts[first:]].append(name)
+    return whole, ending_with
+
+
 def match_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     """Map each name to the known name it means; names that mean none are left out.
 
@@ -62,14 +73,7 @@ def match_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     `audio/a.wav`, `a.flac` and `a` agree, but `site1/a.wav` and `site2/a.wav` don't.
     """
     exact = dict.fromkeys(known)
-    whole: defaultdict[_Parts, list[str]] = defaultdict(list)
-    ending_with: defaultdict[_Parts, list[str]] = defaultdict(list)
-    for name in exact:
-        parts = name_parts(name)
-        whole[parts].append(name)
-        for first in range(1, len(parts)):
-            ending_with[parts[first:]].append(name)
-
+    whole, ending_with = index_names(exact)
     matches: dict[str, str] = {}
     claimed_by: dict[str, str] = {}
     for name in dict.fromkeys(names):

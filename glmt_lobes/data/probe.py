@@ -89,9 +89,8 @@ class Prober:
         with progress, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             for first in range(0, len(new), _FILES_PER_SAVE):
                 paths = new[first : first + _FILES_PER_SAVE]
-                self._remember(
-                    dict(zip(map(keys.__getitem__, paths), pool.map(probe_file, paths), strict=True))
-                )
+                probes = zip(paths, pool.map(probe_file, paths), strict=True)
+                self._remember({keys[path]: probe for path, probe in probes})
                 progress.update(len(paths))
         return {path: self._known[key] for path, key in keys.items()}
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from glmt_lobes.core.errors import GlmtError
@@ -10,12 +10,7 @@ from glmt_lobes.core.types import Clip, Event
 from glmt_lobes.data.findings import Findings
 from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, LabelTable, read_labels, recording_of
 from glmt_lobes.data.layout import Source
-from glmt_lobes.data.names import (
-    AUDIO_SUFFIXES,
-    OTHER_MEDIA_SUFFIXES,
-    find_files,
-    match_names,
-)
+from glmt_lobes.data.names import AUDIO_SUFFIXES, OTHER_MEDIA_SUFFIXES, find_files, match_names
 from glmt_lobes.data.probe import Prober
 
 _NOT_LABELS = ("readme", "license", "licence", "notes")
@@ -72,16 +67,8 @@ def read_subset(name: str, source: Source, prober: Prober, findings: Findings) -
         else:
             clip_name = file if entry.is_inferred else entry.name
             path = audio[file].absolute()
-            recordings[file] = Clip(
-                clip_name,
-                path,
-                probe.digest,
-                0.0,
-                probe.duration,
-                name == "synthetic",
-                entry.tags,
-                entry.events,
-            )
+            whole = Clip(clip_name, path, probe.digest, 0.0, probe.duration, synthetic=name == "synthetic")
+            recordings[file] = replace(whole, tags=entry.tags, events=entry.events)
     for fault, names in skipped.items():
         findings.note(name, "clip", f"skipped, as the audio {fault}", names)
     unlisted = sorted(audio.keys() - matches.values())

@@ -38,15 +38,9 @@ def _class_rows(recordings: Sequence[Clip | Entry]) -> list[list[str]]:
             spans = [(label, clip.duration) for label in clip.tags or ()]
         for label, length in spans:
             seconds[label] = seconds.get(label, 0) + length
-    return [
-        [
-            label,
-            f"{clips[label]:,}",
-            f"{events[label]:,}" if label in events else "-",
-            _hours(seconds[label]) if label in seconds else "-",
-        ]
-        for label in sorted(clips)
-    ]
+    counts = {name: f"{count:,}" for name, count in events.items()}
+    hours = {name: _hours(length) for name, length in seconds.items()}
+    return [[name, f"{clips[name]:,}", counts.get(name, "-"), hours.get(name, "-")] for name in sorted(clips)]
 
 
 def _hours(seconds: float) -> str:

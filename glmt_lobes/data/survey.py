@@ -10,6 +10,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.options import check_value
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS
 from glmt_lobes.data.checks import check_class_coverage, check_class_names, check_event_times, classes_of
 from glmt_lobes.data.findings import Findings
@@ -21,7 +22,6 @@ from glmt_lobes.data.split import choose_validation
 from glmt_lobes.data.subset import Entry, Subset, read_subset
 from glmt_lobes.data.windows import loses_tags
 
-SHORTEST_WINDOW = 0.1
 #: In the order in which they give a validation set: real events, synthetic events, tags.
 _LABELLED = ("strong", "synthetic", "weak")
 
@@ -44,13 +44,9 @@ def survey_corpus(settings: Any) -> Survey:
     `settings` has the YAML's data_folder, subsets, window_seconds, validation_share and cache_folder.
     """
     data_folder = Path(str(settings["data_folder"])).expanduser() if settings["data_folder"] else None
-    subsets, window_seconds, validation_share = (
-        settings[key] for key in ("subsets", "window_seconds", "validation_share")
-    )
-    if not (isinstance(window_seconds, int | float) and SHORTEST_WINDOW <= window_seconds < math.inf):
-        raise GlmtError(f"window_seconds must be at least {SHORTEST_WINDOW}, not {window_seconds}")
-    if not (isinstance(validation_share, float) and 0 < validation_share < 1):
-        raise GlmtError(f"validation_share must be between 0 and 1, not {validation_share}")
+    subsets, window_seconds = settings["subsets"], settings["window_seconds"]
+    for key in ("window_seconds", "validation_share"):
+        check_value(key, settings[key])
     sources = find_sources(data_folder, subsets)
     survey, prober = Survey(), Prober(cache_folder(settings))
     for name, source in sources.items():
@@ -64,7 +60,7 @@ def survey_corpus(settings: Any) -> Survey:
     if not survey.findings.faults:
         _require_labels(survey, window_seconds)
     if not survey.findings.faults and "validation" not in survey.subsets:
-        _split_off_validation(survey, window_seconds, validation_share)
+        _split_off_validation(survey, window_seconds, settings["validation_share"])
     check_class_coverage(survey.subsets, survey.findings)
     return survey
 
@@ -126,12 +122,8 @@ def _mind_long_tagged_recordings(survey: Survey, window_seconds: float) -> None:
 
 
 def _require_labels(survey: Survey, window_seconds: float) -> None:
-    training = [
-        clip
-        for name in TRAINING_SUBSETS
-        if name in survey.subsets
-        for clip in survey.subsets[name].recordings
-    ]
+    subsets = (survey.subsets[name] for name in TRAINING_SUBSETS if name in survey.subsets)
+    training = [clip for subset in subsets for clip in subset.recordings]
     if not classes_of(training):
         survey.findings.stop(
             "no training clip has a label: add a strong or a weak subset (docs/own-corpus.md)"

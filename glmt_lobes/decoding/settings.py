@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, get_args
 
-from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.errors import GlmtError, check_numbers, reporting
 from glmt_lobes.core.types import DecodeSettings, Event, FrameGrid, Gate
 
 PAPER_GRID = FrameGrid(hop=255, sample_rate=16000)
@@ -93,7 +93,5 @@ def check_settings(settings: DecodeSettings, source: str) -> None:
         if missing := set(values) ^ set(settings.thresholds):
             raise GlmtError(f"{source}: {min(missing)} has some of its settings but not all")
         for label, value in values.items():
-            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= highest:
-                raise GlmtError(
-                    f"{source}: the {name} of {label} must be a number from 0 to {highest:g}, not {value!r}"
-                )
+            with reporting(source):
+                check_numbers(0.0, highest, **{f"the {name} of {label}": value})

@@ -24,10 +24,8 @@ def read_scorable(path: Path) -> LabelTable:
     table = read_labels(path)
     if table.kind == "names":
         raise GlmtError(f"{path} has neither events nor tags: it needs an event_label column")
-    if (
-        sum(max((e.offset for e in events), default=0) for events in table.events.values())
-        > MOST_HOURS * 3600
-    ):
+    ends = (max((event.offset for event in events), default=0) for events in table.events.values())
+    if sum(ends) > MOST_HOURS * 3600:
         raise GlmtError(f"{path} spans more than {MOST_HOURS:,} hours: are its times in seconds?")
     return table
 
@@ -141,9 +139,8 @@ def _sweep(reference: Reference, points: list[list[list[Event]]], notes: list[st
     )
     merged = merge_overlaps(given)
     if len(merged) < len(given):
-        notes.append(
-            f"{len(given) - len(merged):,} same-class overlap(s) in the operating points are merged."
-        )
+        count = len(given) - len(merged)
+        notes.append(f"{count:,} same-class overlap(s) in the operating points are merged.")
     return merged
 
 

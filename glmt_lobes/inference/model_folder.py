@@ -12,6 +12,7 @@ import torch
 from glmt_lobes import __version__
 from glmt_lobes.core.errors import GlmtError, reporting
 from glmt_lobes.core.files import read_versioned_json, replacing_folder, write_json, write_text
+from glmt_lobes.core.options import check_value
 from glmt_lobes.core.types import DecodeSettings
 from glmt_lobes.decoding.store import read_decoding, write_decoding
 from glmt_lobes.inference.architecture import build_model
@@ -20,31 +21,19 @@ from glmt_lobes.lobes.network import Detector
 FORMAT_VERSION = 1
 MANIFEST, ARCHITECTURE, WEIGHTS, CARD = "model.json", "hyperparams.yaml", "weights.safetensors", "README.md"
 
-#: Scoring holds one and a half windows in memory, so a folder may not ask for any length.
-_WINDOW_SECONDS = (0.1, 600.0)
-
 
 @dataclass(frozen=True)
 class SavedModel:
-    detector: Detector  #: On the CPU, in evaluation mode.
+    detector: Detector  #: Once loaded, on the CPU and in evaluation mode.
     labels: tuple[str, ...]
     window_seconds: float  #: The clip length that it was trained on.
     decoding: DecodeSettings
 
 
-def save_model(
-    folder: Path | str,
-    *,
-    architecture: str,
-    detector: Detector,
-    labels: Sequence[str],
-    window_seconds: float,
-    decoding: DecodeSettings,
-    card: Mapping[str, str],
-) -> None:
+def save_model(folder: Path | str, model: SavedModel, architecture: str, card: Mapping[str, str]) -> None:
     """Write a model folder, in place of any earlier one.
 
-    `architecture` is YAML text whose `model` entry builds `detector`; `card` has the model card's lines.
+    `architecture` is YAML text whose `model` entry builds the detector; `card` has the model card's lines.
     """
     folder = Path(folder)
     if folder.exists() and any(folder.iterdir()) and not (folder / MANIFEST).exists():
@@ -52,22 +41,22 @@ def save_model(
     weights = safetensors.torch.save(
         {
             name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
-            for name, tensor in detector.state_dict().items()
+            for name, tensor in model.detector.state_dict().items()
         }
     )
     manifest = {
         "format_version": FORMAT_VERSION,
         "glmt_version": __version__,
-        "labels": list(labels),
-        "window_seconds": float(window_seconds),
+        "labels": list(model.labels),
+        "window_seconds": float(model.window_seconds),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     with replacing_folder(folder) as partial:
         (partial / WEIGHTS).write_bytes(weights)
         write_json(partial / MANIFEST, manifest)
         write_text(partial / ARCHITECTURE, architecture)
-        write_text(partial / CARD, _card_text(labels, card))
-        write_decoding(partial, decoding)
+        write_text(partial / CARD, _card_text(model.labels, card))
+        write_decoding(partial, model.decoding)
 
 
 def load_model(folder: Path | str, trust_code: bool = False) -> SavedModel:
@@ -105,16 +94,15 @@ def load_model(folder: Path | str, trust_code: bool = False) -> SavedModel:
 
 def _read_manifest(path: Path) -> tuple[tuple[str, ...], float, Any]:
     manifest = read_versioned_json(path, FORMAT_VERSION)
-    labels, window_seconds = manifest.get("labels"), manifest.get("window_seconds")
+    labels, window_seconds = manifest.get("labels"), manifest.get("window_seconds", 0)
     if not (
         isinstance(labels, list)
         and all(isinstance(label, str) for label in labels)
         and len(set(labels)) == len(labels)
     ):
         raise GlmtError(f"{path} is damaged: labels must be a list of distinct names")
-    shortest, longest = _WINDOW_SECONDS
-    if not (isinstance(window_seconds, int | float) and shortest <= window_seconds <= longest):
-        raise GlmtError(f"{path} is damaged: window_seconds must be a number from {shortest} to {longest:g}")
+    with reporting(f"{path} is damaged"):  # Scoring holds one and a half windows in memory.
+        check_value("window_seconds", window_seconds)
     return tuple(labels), float(window_seconds), manifest.get("weights_sha256")
 
 

@@ -44,10 +44,8 @@ def _check_alike(runs: Sequence[Run], models: Sequence[SavedModel]) -> None:
         clips = [[replace(clip, audio=Path()) for clip in run.clips(split)] for split in run.splits]
         return {
             "classes": model.labels,
-            "features or frame rates": (
-                are_same_features(models[0].detector.features, model.detector.features),
-                model.detector.grid,
-            ),
+            "features": are_same_features(models[0].detector.features, model.detector.features),
+            "frame rates": model.detector.grid,
             "window lengths": model.window_seconds,
             "test clips": clips,
             "decoding settings": run.results["untuned_decoding"],
@@ -98,12 +96,8 @@ def _write_model(
     first = models[0]
     network = NetworkAverage([model.detector.network for model in models])
     members = (f"{run.detector} ({run.system}), seed {run.seed}" for run in runs)
-    save_model(
-        folder / "model",
-        architecture=averaged_architecture([run.folder / "model" / ARCHITECTURE for run in runs]),
-        detector=Detector(first.detector.features, first.detector.normalizer, network),
-        labels=first.labels,
-        window_seconds=first.window_seconds,
-        decoding=runs[0].settings("untuned_decoding"),
-        card={"Detector": f"The average of {'; '.join(members)}", "Outside data": outside_data or "none"},
-    )
+    detector = Detector(first.detector.features, first.detector.normalizer, network)
+    model = replace(first, detector=detector, decoding=runs[0].settings("untuned_decoding"))
+    card = {"Detector": f"The average of {'; '.join(members)}", "Outside data": outside_data or "none"}
+    architecture = averaged_architecture([run.folder / "model" / ARCHITECTURE for run in runs])
+    save_model(folder / "model", model, architecture, card)

@@ -1,4 +1,4 @@
-"""Trying each object of a stage before any data is read, so that one that can't fit is named at once."""
+"""Trying each object of a stage before training, so that one that can't fit is named at once."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -49,16 +49,15 @@ def _check(holds: bool, found: object) -> None:
 @torch.no_grad()
 def probe(extractor: Any, sample_rate: int) -> Tensor:
     """What an extractor makes of a fixed second of noise, which tells two of them apart."""
-    output: Tensor = extractor.eval()(
-        torch.rand(1, sample_rate, generator=torch.Generator().manual_seed(0)) - 0.5
-    )
+    noise = torch.rand(1, sample_rate, generator=torch.Generator().manual_seed(0)) - 0.5
+    output: Tensor = extractor.eval()(noise)
     _check(output.ndim == 3, f"the shape {list(output.shape)}")
     return output[0].float()
 
 
-def check_settings(settings: Settings) -> dict[str, Any]:
-    """Build the stage for a stand-in class, and compute its losses once."""
-    hparams = settings.build(n_classes=1)
+def check_settings(settings: Settings, n_classes: int | None = None) -> dict[str, Any]:
+    """Build the stage and run a batch through it. Losses are tried only once the classes are known."""
+    hparams = settings.build(n_classes or 1)
     for name, default in RunOptions().as_dict().items():
         if name not in OPTIONS and hparams.get(name, default) != default:
             raise GlmtError(f"glmt does not support SpeechBrain's run option {name}: remove it from the YAML")
@@ -80,7 +79,7 @@ def check_settings(settings: Settings) -> dict[str, Any]:
     with reporting(f"cannot build the brain of {settings.stage}"):
         options = {"device": "cpu", "precision": "fp32"}
         brain = hparams["brain"](hparams["modules"], hparams["opt_class"], hparams, options)
-    _try_a_batch(brain, example, settings.stage)
+    _try_a_batch(brain, example, settings.stage, brain.losses if n_classes else {})
     return hparams
 
 
@@ -89,7 +88,8 @@ def _example(hparams: Mapping[str, Any]) -> dict[str, Any]:
         grid = feature_grid(hparams["compute_features"])
         features = probe(hparams["compute_features"], grid.sample_rate)
         _check(len(features) == grid.sample_rate // grid.hop + 1, f"{len(features)} frames for a second")
-    example = {"clip": _CLIP, "features": features, "tags": torch.ones(1), "guide": torch.ones(1)}
+    frames = torch.ones(len(features), hparams["n_classes"])
+    example = {"clip": _CLIP, "features": features, "frames": frames, "tags": frames[0], "guide": frames[0]}
     if (encoder := hparams.get("tag_encoder")) is not None:
         with _slot("tag_encoder"):
             # A run whose cache is full must not need this one's weights.
@@ -97,11 +97,11 @@ def _example(hparams: Mapping[str, Any]) -> dict[str, Any]:
             steps = torch.rand(4, hparams["encoder_size"]) if is_lazy else probe(encoder, encoder.sample_rate)
             _check(hparams["encoder_size"] in (None, steps.shape[1]), f"{steps.shape[1]} features")
             example["embeddings"] = steps
-    return {**example, "frames": torch.ones(len(features), 1)}
+    return example
 
 
 @torch.no_grad()
-def _try_a_batch(brain: EventBrain, example: dict[str, Any], stage: str) -> None:
+def _try_a_batch(brain: EventBrain, example: dict[str, Any], stage: str, losses: Mapping[str, Any]) -> None:
     batch = collate([example] * 4)
     with _slot("augmenter"):
         shape = brain.augmenter.transform(batch.features.clone(), None).shape
@@ -110,7 +110,7 @@ def _try_a_batch(brain: EventBrain, example: dict[str, Any], stage: str) -> None
     with reporting(f"the modules of {stage} do not fit together"):
         batch = brain.augment(batch)
         outputs = brain.compute_forward(batch, speechbrain.Stage.TRAIN)
-    for name, loss in brain.losses.items():
+    for name, loss in losses.items():
         with _slot(f"losses.{name}"):
             if (term := loss(outputs, batch)) is not None:
                 _check(isinstance(term, Term), f"a {type(term).__name__}")

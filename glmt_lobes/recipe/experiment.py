@@ -10,13 +10,14 @@ from typing import Any
 from speechbrain.utils.distributed import ddp_barrier, if_main_process
 from speechbrain.utils.train_logger import FileTrainLogger, TensorboardLogger
 
+from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import exclusive, write_text
 from glmt_lobes.core.types import ClipScores
 from glmt_lobes.core.yaml_trees import tag_of
 from glmt_lobes.data.corpus import prepare_corpus
 from glmt_lobes.decoding.settings import adaptive_windows, build_settings
-from glmt_lobes.inference.model_folder import save_model
+from glmt_lobes.inference.model_folder import SavedModel, save_model
 from glmt_lobes.lobes.devices import choose_device, choose_precision
 from glmt_lobes.recipe.dry_run import check_settings
 from glmt_lobes.recipe.inputs import Loaders, make_loaders
@@ -42,6 +43,8 @@ class Experiment:
     ---------
     settings : Settings
         The YAML file, with its presets and overrides.
+    corpus : Corpus
+        The clips that those settings name.
     device : str
         Where to train.
 
@@ -54,21 +57,15 @@ class Experiment:
     ...     experiment.save(brain, {split: brain.evaluate(clips) for split, clips in data.test_sets.items()})
     """
 
-    def __init__(self, settings: Settings, device: str) -> None:
-        self.settings, self.corpus = settings, prepare_corpus(settings)
-        self.run_opts = {
-            "device": device,
-            "precision": choose_precision(settings["precision"], device),
-        }
-        self.hparams = hparams = settings.build(len(self.corpus.labels))
-        hparams.update(self.run_opts)
+    def __init__(self, settings: Settings, corpus: Corpus, device: str) -> None:
+        self.settings, self.corpus = settings, corpus
+        self.run_opts = {"device": device, "precision": choose_precision(settings["precision"], device)}
+        self.hparams = hparams = settings.build(len(corpus.labels))
         default_folder = Path("results", str(hparams["seed"]), settings.stage)
         self.folder = Path(str(hparams["output_folder"] or default_folder)).expanduser()
-        self._strong_events = [event for clip in self.corpus.strong for event in clip.events or ()]
-        hparams["output_folder"], hparams["labels"] = str(self.folder), self.corpus.labels
-        hparams["decode_settings"] = build_settings(
-            hparams["decoding"], self.corpus.labels, self._strong_events
-        )
+        self._events = [event for clip in corpus.strong for event in clip.events or ()]
+        hparams["decode_settings"] = build_settings(hparams["decoding"], corpus.labels, self._events)
+        hparams.update(self.run_opts, output_folder=str(self.folder), labels=corpus.labels)
         self._brain_class = getattr(hparams["brain"], "func", hparams["brain"])
         self._source = source = load_starting_weights(hparams, self._brain_class, self.corpus)
         inherited = source.record if source else {}
@@ -91,10 +88,7 @@ class Experiment:
         self._record["id"] = records.run_id(earlier or self._record)
         if earlier and earlier.get("starting_weights") != self._record["starting_weights"]:
             place = records.set_aside(self.folder)
-            logger.warning(
-                "The starting weights have trained on, so this stage starts again; its old run is in %s",
-                place,
-            )
+            logger.warning("The starting weights have changed, so its old run is in %s", place)
         elif earlier and records.is_finished(self.folder, earlier, self.hparams["number_of_epochs"]):
             if self.hparams["tune_decoding"] and not earlier["settings"].get("tune_decoding"):
                 tune_run(self.folder)
@@ -110,9 +104,8 @@ class Experiment:
         guide = None
         if self._source and needing("guide", losses) and self.corpus.unlabelled:
             guide = partial(read_tags, self._source.folder)
-        self._data = make_loaders(
-            self.settings, hparams, self.corpus, guide, hasattr(self._brain_class, "tag")
-        )
+        tags = hasattr(self._brain_class, "tag")
+        self._data = make_loaders(self.settings, hparams, self.corpus, guide, tags)
         hparams["train_loggers"] = [FileTrainLogger(self.folder / "train_log.txt", precision=4)]
         if hparams["tensorboard"]:
             try:
@@ -144,26 +137,21 @@ class Experiment:
             {split: (clips, corpus.listed_clips[split]) for split, clips in corpus.test_sets.items()},
             scores,
             hparams["decode_settings"],
-            adaptive_windows(corpus.labels, self._strong_events),
+            adaptive_windows(corpus.labels, self._events),
         )["detector"]
         entry = hparams["detectors"][chosen]
         # A module that the brain added, such as the teacher, is a copy of the student.
         network = entry["network"] if entry["network"] in hparams["modules"] else brain.student
         hours = sum(clip.duration for clip in corpus.training) / 3600
-        save_model(
-            folder / "model",
-            architecture=self.settings.architecture(network, entry),
-            detector=brain.scoring.detectors[chosen],
-            labels=corpus.labels,
-            window_seconds=hparams["window_seconds"],
-            decoding=hparams["decode_settings"],
-            card={
-                "Detector": f"{chosen} ({system}), seed {hparams['seed']}, chosen on validation",
-                "Training clips": f"{len(corpus.strong)} strong, {len(corpus.weak)} weak and"
-                f" {len(corpus.unlabelled)} unlabelled; {hours:.1f} hours",
-                "Outside data": outside_data or "none",
-            },
-        )
+        card = {
+            "Detector": f"{chosen} ({system}), seed {hparams['seed']}, chosen on validation",
+            "Training clips": f"{len(corpus.strong)} strong, {len(corpus.weak)} weak and"
+            f" {len(corpus.unlabelled)} unlabelled; {hours:.1f} hours",
+            "Outside data": outside_data or "none",
+        }
+        detector = brain.scoring.detectors[chosen]
+        model = SavedModel(detector, corpus.labels, hparams["window_seconds"], hparams["decode_settings"])
+        save_model(folder / "model", model, self.settings.architecture(network, entry), card)
         if hparams["tune_decoding"]:
             tune_run(folder)
         records.write_record(folder, self._record, finished_epochs=len(brain.progress.epochs))
@@ -180,14 +168,8 @@ class Experiment:
 
 def train(experiment: Experiment) -> None:
     hparams, data = experiment.hparams, experiment.prepare_data()
-    arguments = (
-        hparams["modules"],
-        hparams["opt_class"],
-        hparams,
-        experiment.run_opts,
-        experiment.checkpointer,
-    )
-    brain = hparams["brain"](*arguments)
+    options, checkpointer = experiment.run_opts, experiment.checkpointer
+    brain = hparams["brain"](hparams["modules"], hparams["opt_class"], hparams, options, checkpointer)
     brain.fit(hparams["epoch_counter"], data.training, data.validation)
     experiment.save(brain, {split: brain.evaluate(loader) for split, loader in data.test_sets.items()})
 
@@ -196,11 +178,14 @@ def run_stages(stages: Sequence[Settings], steps: Callable[[Experiment], None] =
     """Train each stage, or continue it, and return their folders. A finished stage is left as it is."""
     devices = [choose_device(settings["device"]) for settings in stages]
     processes.join(stages[0]["distributed_backend"], devices[0])
-    for settings in stages:  # A mistake in a later stage must not wait for the first to end.
+    # A mistake must not wait for the corpus to be read, nor for an earlier stage to end.
+    for settings in stages:
         check_settings(settings)
-    folders = []
-    for settings, device in zip(stages, devices, strict=True):
-        experiment = Experiment(settings, device)
+    corpora, folders = [prepare_corpus(settings) for settings in stages], []
+    for settings, corpus in zip(stages, corpora, strict=True):
+        check_settings(settings, len(corpus.labels))
+    for settings, corpus, device in zip(stages, corpora, devices, strict=True):
+        experiment = Experiment(settings, corpus, device)
         busy = f"another run is using {experiment.folder}; give this one its own --output_folder"
         with exclusive(experiment.folder / ".lock", busy) if if_main_process() else nullcontext():
             if any(processes.joined([if_main_process() and experiment.is_done()])):

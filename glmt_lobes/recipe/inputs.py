@@ -59,9 +59,7 @@ def make_loaders(
         needed = [*corpus.training, *selection] if tags else corpus.training
         embeddings = _filled_cache(settings, hparams, "tag_encoder", encoder.sample_rate, needed)
         if hparams["encoder_size"] not in (None, size := embeddings.read(needed[0]).shape[1]):
-            raise GlmtError(
-                f"the encoder gives {size} features, and encoder_size is {hparams['encoder_size']}"
-            )
+            raise GlmtError(f"the encoder gives {size} features: set encoder_size to that")
     hparams["modules"]["normalizer"].fit((features.read(clip), clip.synthetic) for clip in corpus.training)
 
     def in_order(clips: Sequence[Clip], with_embeddings: bool = False) -> DataLoader:
@@ -75,10 +73,9 @@ def make_loaders(
     place = processes.rank(), processes.world_size()
     # On the CPU, reading the cache takes less than loader processes would cost.
     workers = hparams["num_workers"] if hparams["num_workers"] is not None else 0 if device == "cpu" else 4
+    guide_scores = guide(corpus.training) if guide else None
     training = DataLoader(
-        ClipDataset(
-            corpus.training, corpus.labels, grid, features, embeddings, guide and guide(corpus.training)
-        ),
+        ClipDataset(corpus.training, corpus.labels, grid, features, embeddings, guide_scores),
         batch_sampler=StreamBatchSampler(plan.streams, steps, hparams["seed"], *place, plan.together),
         collate_fn=collate,
         num_workers=workers,

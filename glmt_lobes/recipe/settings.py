@@ -13,7 +13,7 @@ from hyperpyyaml import load_hyperpyyaml, resolve_references
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from glmt_lobes.core.errors import GlmtError, one_line, reporting
+from glmt_lobes.core.errors import GlmtError, reporting
 from glmt_lobes.core.options import check_value, option
 from glmt_lobes.core.yaml_trees import (
     HPARAMS,
@@ -127,15 +127,12 @@ class Settings:
         self._tree["n_classes"] = n_classes
         vars(self).pop("_resolved", None)
         values = dict(flattened(self._resolved))
-        try:
-            for key, default in self._defaults.items():
-                if not (tag_of(self[key]) or tag_of(default)):
-                    check_value(key, self[key], default)
-            for key, default in flattened(self._defaults):
-                if isinstance(default, bool) and key in values:  # As text, `no` would count as true.
-                    check_value(key, values[key], default)
-        except ValueError as error:
-            raise GlmtError(one_line(error)) from None
+        for key, default in self._defaults.items():
+            if not (tag_of(self[key]) or tag_of(default)):
+                check_value(key, self[key], default)
+        for key, default in flattened(self._defaults):
+            if isinstance(default, bool) and key in values:  # As text, `no` would count as true.
+                check_value(key, values[key], default)
         with reporting(f"cannot build {self.stage} from {self.source} and its overrides"):
             hparams: dict[str, Any] = load_hyperpyyaml(self.text())
         for key in _NAMED_ENTRIES:

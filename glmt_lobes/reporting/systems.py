@@ -43,9 +43,8 @@ class System:
         """Of one detector, or of the model, whose detector each run chooses."""
         model = detector or (self.detectors[0] if len(self.detectors) == 1 else _family(self.runs[0]))
         outside = "outside data" if self.runs[0].results["outside_data"] else ""
-        return (
-            f"{model} ({details})" if (details := "; ".join(filter(None, [self.variant, outside]))) else model
-        )
+        details = "; ".join(filter(None, [self.variant, outside]))
+        return f"{model} ({details})" if details else model
 
 
 @dataclass

@@ -183,10 +183,10 @@ def find_runs(folder: Path) -> list[Run]:
     folder = Path(folder)
     if not folder.is_dir():
         raise GlmtError(f"{folder} is not a folder")
-    found = [folder / RESULTS] if (folder / RESULTS).exists() else []
-    found = found or sorted(path for depth in (1, 2, 3) for path in folder.glob("*/" * depth + RESULTS))
+    if (folder / RESULTS).exists():
+        return [Run(folder)]
+    found = sorted(path.parent for depth in (1, 2, 3) for path in folder.glob("*/" * depth + RESULTS))
     # A run that was set aside is stale, unless it is asked for by name.
-    found = [path for path in found if path.parent == folder or path.parent.parent.name != EARLIER]
-    if not found:
+    if not (runs := [Run(path) for path in found if path.parent.name != EARLIER]):
         raise GlmtError(f"{folder} holds no finished run: there is no {RESULTS} in it or under it")
-    return [Run(path.parent) for path in found]
+    return runs

@@ -8,7 +8,7 @@ from hyperpyyaml import load_hyperpyyaml
 from scipy.signal import resample
 
 from glmt_lobes.decoding.settings import build_settings
-from glmt_lobes.inference.model_folder import save_model
+from glmt_lobes.inference.model_folder import SavedModel, save_model
 
 FORMAT_1 = Path(__file__).parent / "format1"
 #: Trained on four-second clips of toy sounds.
@@ -54,13 +54,7 @@ def save_untrained(folder, text=None, labels=LABELS):
         elif tensor.is_floating_point():
             tensor.normal_(0, 0.4)
     save_model(
-        folder,
-        architecture=text,
-        detector=detector,
-        labels=labels,
-        window_seconds=2.0,
-        decoding=build_settings({}, labels, []),
-        card={"Training": "none"},
+        folder, SavedModel(detector, labels, 2.0, build_settings({}, labels, [])), text, {"Training": "none"}
     )
     return detector
 

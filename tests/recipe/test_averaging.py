@@ -57,7 +57,7 @@ def test_an_average_is_compared_and_exported_like_any_run(runs, toy_corpus, tmp_
     ("members", "message"),
     [
         (["1", "1"], "two or more different runs"),
-        (["1", "baseline"], "different features or frame rates"),
+        (["1", "baseline"], "different frame rates"),
         (["1", "../less audio"], "different feature statistics"),
         (["1", "absent"], "results.json is missing"),
     ],

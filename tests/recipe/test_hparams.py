@@ -131,9 +131,9 @@ def test_plus_takes_no_more_epochs_than_what_it_follows(base):
         (["--preset=toy,pretrained", "--tag_encoder=null"], "distillation needs a tag_encoder"),
     ],
 )
-def test_mistakes_around_the_presets_show_before_any_data_is_read(arguments, message):
+def test_mistakes_around_the_presets_show_before_training(arguments, message):
     with pytest.raises(GlmtError, match=message):
-        check_settings(plan(["mt"], arguments)[0])
+        check_settings(plan(["mt"], arguments)[0], n_classes=2)
 
 
 def test_distillation_can_be_turned_off():

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 import torch
 
-from glmt_lobes import SoundEventDetector, cli
+from glmt_lobes import SoundEventDetector
 from glmt_lobes.runs.results import Run
 from tests.recipe.runs import assert_same_run, checkpoint, read_json, train
 
@@ -145,7 +145,10 @@ def test_any_encoder_can_teach_and_a_change_in_it_is_not_hidden_by_the_cache(
         ("--hop_length=0", "hop_length must be a whole number"),
     ],
 )
-def test_an_object_that_cannot_fit_is_refused_before_any_data_is_read(override, message, capsys):
-    assert cli.main(["train", "mt", "--preset=toy", "--data_folder=nowhere", override]) == 1
-    (line,) = capsys.readouterr().err.splitlines()
+def test_an_object_that_cannot_fit_is_refused_before_training(
+    toy_corpus, tmp_path, override, message, capsys
+):
+    assert train("mt", toy_corpus, tmp_path / "run", override) == 1
+    assert not (tmp_path / "run").exists()
+    line = capsys.readouterr().err.splitlines()[-1]
     assert re.search(message, line)

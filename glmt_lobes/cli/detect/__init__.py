@@ -32,12 +32,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser("detect", __doc__)
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a model folder, or the run that holds one")
-    add(
-        "audio",
-        nargs="+",
-        metavar="AUDIO",
-        help="files, folders or patterns; - reads WAV from standard input",
-    )
+    add("audio", nargs="+", metavar="AUDIO", help="files, folders or patterns; - is WAV on standard input")
     add("--format", choices=FILE_ENDINGS, help="default: tsv, unless --output ends in .csv or .jsonl")
     add("-o", "--output", type=Path, metavar="FILE", help="write here instead of to standard output")
     add("--output_folder", type=Path, metavar="FOLDER", help="write one file for each recording")
@@ -45,24 +40,9 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--confidence", action="store_true", help="add it to tsv and audacity; the others always have it")
     add("--summary", action="store_true", help="give each class's count and total time instead of the events")
     add("--classes", action="append", metavar="A,B", help="report only these classes")
-    add(
-        "--sensitivity",
-        type=float,
-        default=0.5,
-        metavar="S",
-        help="0 to 1; above 0.5 (the default) finds more",
-    )
-    add(
-        "--timeline",
-        metavar="FILE",
-        help="draw the events as .png or .html; with --output_folder, png or html",
-    )
-    add(
-        "--rate",
-        type=int,
-        metavar="HZ",
-        help="standard input is bare 16-bit little-endian samples at this rate",
-    )
+    add("--sensitivity", type=float, default=0.5, metavar="S", help="0 to 1 (default: 0.5); more finds more")
+    add("--timeline", metavar="FILE", help="draw the events: .png or .html; png or html with --output_folder")
+    add("--rate", type=int, metavar="HZ", help="standard input is bare 16-bit little-endian samples at HZ")
     add("--channels", type=int, metavar="N", help="with --rate: how many channels (default: 1)")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--trust_code", action="store_true", help="let the model folder run its own classes")
@@ -77,10 +57,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         (options.output and options.output_folder, "give --output or --output_folder, not both"),
         (options.summary and options.format in TRACK_FORMATS, "--summary is written as tsv, csv or jsonl"),
         (not 0 < options.sensitivity < 1, "--sensitivity must be above 0 and below 1"),
-        (
-            options.rate is not None and not options.live,
-            "--rate describes standard input; files give their own",
-        ),
+        (options.rate is not None and not options.live, "--rate describes standard input, and not files"),
         (options.rate is not None and not 0 < options.rate <= 10**7, "--rate must be in Hz, such as 16000"),
         (options.channels is not None and not options.rate, "--channels goes with --rate"),
         (options.channels is not None and not 0 < options.channels <= 1024, "--channels must be 1 to 1024"),

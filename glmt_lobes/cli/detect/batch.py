@@ -45,8 +45,8 @@ class Batch:
     def run(self, jobs: Sequence[Job]) -> int:
         """Do every job that can be done, and return how many could not."""
         self._job_count = len(jobs)
-        for _, sharing in groupby(jobs, key=lambda job: job.table):
-            self._fill_table(list(sharing))
+        for _, same_table in groupby(jobs, key=lambda job: job.table):
+            self._fill_table(list(same_table))
         log.info("Recordings done: %d of %d", len(jobs) - self._failed, len(jobs))
         return self._failed
 

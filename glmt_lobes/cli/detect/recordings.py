@@ -47,9 +47,8 @@ def find_recordings(inputs: Iterable[str]) -> tuple[list[Recording], list[str]]:
         for path in found:
             paths.setdefault(_absolute(path), path)
     root = os.path.commonpath(folders) if folders else ""
-    return [
-        Recording(absolute.relative_to(root).as_posix(), path) for absolute, path in paths.items()
-    ], problems
+    recordings = [Recording(absolute.relative_to(root).as_posix(), path) for absolute, path in paths.items()]
+    return recordings, problems
 
 
 def _matches(text: str) -> list[Path]:
