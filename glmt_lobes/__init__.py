@@ -19,6 +19,7 @@ _LOBES = {
 }
 _OTHERS = {
     "cli.train": ["run_recipe"],
+    "data.crops": ["RandomCrops"],
     "data.sampler": ["UniformBatches", "MixedBatches"],
     "inference.detector": ["SoundEventDetector"],
     "lobes.pretrained_encoder": ["PretrainedEncoder", "EmbeddingFrontEnd"],

@@ -28,6 +28,8 @@ ckpt_interval_minutes: 15    # Besides the end of each epoch
 noprogressbar: false
 tensorboard: false
 tune_decoding: false         # Run `glmt tune` at the end
+max_false_alarms: null       # An hour, on validation: tuning raises the thresholds to this
+collar: 0.2                  # Event F1's, in seconds
 
 min_steps_per_epoch: 100     # Short subsets are reused up to this
 max_steps_per_epoch: null

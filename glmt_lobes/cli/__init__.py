@@ -14,6 +14,7 @@ from glmt_lobes.core.errors import GlmtError
 
 COMMANDS = {
     "demo": "train and detect on a small corpus of toy sounds",
+    "fit": "the best model for a corpus, with nothing to set",
     "train": "train gl, mt, baseline or all",
     "download": "get DESED",
     "check": "find what is wrong with a corpus",
@@ -41,12 +42,21 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 
+def seconds(text: str) -> float:
+    """An option's type."""
+    if not 0 < float(text) <= 600:
+        raise ValueError(text)
+    return float(text)
+
+
 def run_command(command: Callable[[], int | None]) -> int:
     """Run as a program: progress goes to standard error, and a user's fault is one line."""
     keep_freed_memory()
     log = logging.getLogger("glmt_lobes")
     log.handlers = [logging.StreamHandler(sys.stderr)]
-    log.setLevel(logging.INFO)
+    log.setLevel(
+        logging.ERROR if int(os.environ.get("RANK", 0)) else logging.INFO
+    )  # Under torchrun, one talks.
     log.propagate = False
     # On import, SpeechBrain's loggers warn that they cannot save figures, which glmt does not ask them to.
     logging.getLogger("speechbrain.utils.train_logger").addFilter(

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from glmt_lobes.cli import Parser
+from glmt_lobes.cli import Parser, seconds
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.reporting.tables import FORMATS
 
@@ -32,6 +32,7 @@ def main(arguments: Sequence[str]) -> None:
         metavar=("FILE", "DIR"),
         help="for the PSDS of the predictions in FILE: a folder with a file for each threshold",
     )
+    add("--collar", type=seconds, metavar="S", help="event F1's, in seconds (default: the first run's)")
     add("--no_audio", action="store_true", help="keep the clips' sound out of the report")
     options = parser.parse_intermixed_args(arguments)
 
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str]) -> None:
     if options.output_folder:
         options.output_folder.mkdir(parents=True, exist_ok=True)
 
-    comparisons = compare(folders, outside, options.baseline)
+    comparisons = compare(folders, outside, options.baseline, options.collar)
     print(FORMATS[options.format][1]([table for item in comparisons for table in item.tables()]), end="")
     if options.output_folder:
         page = write_report(options.output_folder, comparisons, with_audio=not options.no_audio)

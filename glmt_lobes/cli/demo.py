@@ -1,4 +1,4 @@
-"""Synthesise a small corpus of toy sounds, train Guided Learning, GL-MT and the baseline, and detect."""
+"""Synthesise a small corpus of toy sounds, train the paper's three systems, fit a detector, and detect."""
 
 import logging
 import shlex
@@ -18,21 +18,22 @@ def main(arguments: Sequence[str]) -> int:
     folder = parser.parse_args(arguments).output_folder.expanduser()
 
     # These take a while to import, which --help does not wait for.
-    from glmt_lobes.cli import detect, train
+    from glmt_lobes.cli import detect, fit, train
     from glmt_lobes.data.formats.labels import read_labels
     from glmt_lobes.data.toy import make_toy_corpus
 
     corpus = folder / "toy_corpus"
     logger.info("Synthesising toy sounds in %s", corpus)
     make_toy_corpus(corpus)
-    places = {"data_folder": corpus, "output_folder": folder, "cache_folder": folder / "cache"}
-    train.main(
-        ["all", "--preset=toy", "--noprogressbar", *(f"--{name}={path}" for name, path in places.items())]
-    )
+    options = ["--noprogressbar", f"--cache_folder={folder / 'cache'}"]
+    train.main(["all", "--preset=toy", f"--data_folder={corpus}", f"--output_folder={folder}", *options])
+    command = [str(corpus), f"--output_folder={folder / 'fit'}", "--number_of_epochs=3"]
+    print(f"$ glmt fit {shlex.join(command)}", flush=True)
+    fit.main([*command, *options])
 
     truth = read_labels(corpus / "metadata" / "eval" / "public.tsv").events
     name = next(name for name, events in truth.items() if len(events) > 1)
-    command = [str(folder / "mt" / "model"), str(corpus / "audio" / "eval" / "public" / name)]
+    command = [str(folder / "fit"), str(corpus / "audio" / "eval" / "public" / name)]
     print(f"$ glmt detect {shlex.join(command)}", flush=True)
     status = detect.main(command) or 0
     print("\nIn truth:", ", ".join(f"{e.label} {e.onset:.2f}-{e.offset:.2f} s" for e in truth[name]))

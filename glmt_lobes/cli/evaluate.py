@@ -8,25 +8,35 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from glmt_lobes.cli import Parser
+from glmt_lobes.cli import Parser, seconds
 
 _ONLY_WITH = {
     "predictions": ("durations", "operating_points", "skip_unlisted"),
-    "model": ("audio", "device", "trust_code"),
+    "model": ("audio", "device", "trust_code", "sensitivity"),
 }
 
 
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("evaluate", __doc__)
     add = parser.add_argument
-    add("--reference", type=Path, required=True, metavar="FILE", help="the true events, or tags")
+    add(
+        "--reference",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="the true events or tags: a file, or a folder",
+    )
     system = parser.add_mutually_exclusive_group(required=True)
-    system.add_argument("--predictions", type=Path, metavar="FILE", help="a system's events, or tags")
+    system.add_argument(
+        "--predictions", type=Path, metavar="PATH", help="a system's events or tags, likewise"
+    )
     system.add_argument("--model", type=Path, metavar="DIR", help="a model folder, or the run that holds one")
     add("--durations", type=Path, metavar="FILE", help="filename and duration of each clip that has audio")
     add("--operating_points", type=Path, metavar="DIR", help="for PSDS: predictions at each threshold")
     add("--skip_unlisted", action="store_true", help="leave out predictions for clips outside the reference")
     add("--audio", type=Path, metavar="DIR", help="the reference's clips, for the model")
+    add("--sensitivity", type=float, metavar="S", help="the model's, as for glmt detect (default: 0.5)")
+    add("--collar", type=seconds, default=0.2, metavar="S", help="event F1's, in seconds (default: 0.2)")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--trust_code", action="store_true", help="let the model's YAML run any code")
     add("--json", action="store_true", help="print one JSON object")
@@ -44,9 +54,12 @@ def main(arguments: Sequence[str]) -> None:
 
     if options.model is None:
         psds = options.durations, options.operating_points
-        figures = evaluate_predictions(options.reference, options.predictions, *psds, options.skip_unlisted)
+        figures = evaluate_predictions(
+            options.reference, options.predictions, *psds, options.skip_unlisted, options.collar
+        )
     else:
         # Only this form needs torch.
+        from glmt_lobes.decoding.settings import with_sensitivity
         from glmt_lobes.inference.detector import SoundEventDetector
         from glmt_lobes.lobes.devices import choose_device
 
@@ -54,5 +67,10 @@ def main(arguments: Sequence[str]) -> None:
         detector = SoundEventDetector.from_hparams(
             options.model, trust_code=options.trust_code, run_opts={"device": device}
         )
-        figures = evaluate_model(options.reference, options.audio, detector.score_file, detector.decoding)
+        decoding = with_sensitivity(
+            detector.decoding, 0.5 if options.sensitivity is None else options.sensitivity
+        )
+        figures = evaluate_model(
+            options.reference, options.audio, detector.score_file, decoding, options.collar
+        )
     print(json.dumps(figures, indent=2) if options.json else evaluation_text(figures).rstrip())

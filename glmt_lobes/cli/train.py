@@ -11,8 +11,6 @@ Every top-level entry of the stage's YAML file is an option. The common ones:
   --debug                   two steps in each of two epochs
 """
 
-import logging
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,16 +25,19 @@ def main(arguments: Sequence[str], steps: Callable[[Any], None] | None = None) -
     parser.add_argument("stage", help="gl, mt, baseline, all, or a YAML file")
     target = parser.parse_args(["--help"] if {"-h", "--help"} & set(arguments) else arguments[:1]).stage
 
-    # These import torch, which --help does not wait for.
+    from glmt_lobes.recipe.command_line import plan  # Not at the top, which --help would wait for.
+
+    train_and_report(plan(ALL if target == "all" else [target], arguments[1:]), steps)
+
+
+def train_and_report(stages: Sequence[Any], steps: Callable[[Any], None] | None = None) -> None:
+    # These import torch.
     from speechbrain.utils.distributed import if_main_process
 
-    from glmt_lobes.recipe.command_line import plan
     from glmt_lobes.recipe.experiment import run_stages, train
     from glmt_lobes.reporting.summary import summary_table
 
-    if int(os.environ.get("RANK", 0)):  # SpeechBrain knows the rank only once the processes have met.
-        logging.getLogger("glmt_lobes").setLevel(logging.ERROR)
-    folders = run_stages(plan(ALL if target == "all" else [target], arguments[1:]), steps or train)
+    folders = run_stages(stages, steps or train)
     if if_main_process():
         print(summary_table(folders))
 

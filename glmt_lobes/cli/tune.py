@@ -15,7 +15,12 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "run", type=Path, metavar="RUN", help="a stage's folder, or a folder that holds several"
     )
+    parser.add_argument(
+        "--max_false_alarms", type=float, metavar="N", help="then raise the thresholds to at most N an hour"
+    )
     options = parser.parse_args(arguments)
+    if options.max_false_alarms is not None and not options.max_false_alarms >= 0:
+        parser.error("--max_false_alarms must be 0 or more")
 
     # The scorers take a second to import, which --help should not wait for.
     from glmt_lobes.reporting.summary import tuning_text
@@ -23,4 +28,4 @@ def main(arguments: Sequence[str]) -> None:
     from glmt_lobes.runs.tuning import tune_run
 
     for run in find_runs(options.run):
-        print(f"{run.folder}\n\n{tuning_text(tune_run(run.folder))}")
+        print(f"{run.folder}\n\n{tuning_text(tune_run(run.folder, options.max_false_alarms))}")

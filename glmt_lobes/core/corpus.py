@@ -14,12 +14,13 @@ class Corpus:
     strong: tuple[Clip, ...]
     weak: tuple[Clip, ...]
     unlabelled: tuple[Clip, ...]
-    #: "validation", and "eval" where there is one. A set's clips all have events, or all only tags.
+    #: "validation", and "eval" where there is one. A set's recordings all have events, or all only tags.
     test_sets: Mapping[str, tuple[Clip, ...]]
     #: How many clips each test set has with those whose audio is missing or unreadable.
     listed_clips: Mapping[str, int]
     #: A digest of each subset's audio and labels, which does not change when the corpus is moved.
     fingerprint: Mapping[str, str]
+    recordings: tuple[Clip, ...] = ()  #: The training audio before long recordings were cut into windows.
 
     @property
     def training(self) -> tuple[Clip, ...]:

@@ -33,6 +33,8 @@ OPTIONS = {
     "min_steps_per_epoch": Option(_COUNT),
     **dict.fromkeys(["max_steps_per_epoch", "encoder_size"], Option(_COUNT, optional=True)),
     "max_grad_norm": Option((-math.inf, math.inf), optional=True),
+    "collar": Option((1e-3, 600)),
+    "max_false_alarms": _INCIDENTAL._replace(allowed=(0.0, math.inf), optional=True),
     "lr": Option((1e-12, 1e12)),
     "window_seconds": Option((0.1, 600)),
     "validation_share": Option((1e-6, 0.9)),

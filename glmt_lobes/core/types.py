@@ -1,7 +1,7 @@
 """The values that pass between layers."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -60,6 +60,15 @@ class FrameGrid:
         first = min(self.frames(event.onset), frame_count - 1)
         return slice(first, min(max(self.frames(event.offset), first + 1), frame_count))
 
+    def coverage(self, events: Sequence[Event], frames: np.ndarray) -> np.ndarray:
+        """`[frame, event]`: the share of each frame that an event covers: in all, one frame at least."""
+        spans = np.array([(event.onset, event.offset) for event in events]).reshape(-1, 2)
+        first, stop = spans.T * self.sample_rate / self.hop
+        missing = np.maximum(1 - (stop - first), 0) / 2
+        return (
+            np.minimum(stop + missing, frames[:, None] + 1) - np.maximum(first - missing, frames[:, None])
+        ).clip(0, 1)
+
     def pooled(self, factor: int) -> "FrameGrid":
         return FrameGrid(self.hop * factor, self.sample_rate)
 
@@ -85,7 +94,7 @@ Gate = Literal["hard", "soft", "none"]
 
 @dataclass(frozen=True)
 class DecodeSettings:
-    """How scores become events. Each mapping but `gaps` has every class."""
+    """How scores become events. Each mapping but `gaps` and `edges` has every class."""
 
     gate: Gate
     thresholds: Mapping[str, float]
@@ -95,3 +104,6 @@ class DecodeSettings:
     #: A class that is listed here is bridged instead of median filtered: gaps shorter than
     #: this many seconds are filled, and then events shorter than its window are dropped.
     gaps: Mapping[str, float] = field(default_factory=dict)
+    #: If given, events are found as peaks, which end where the level falls to this share of their height.
+    #: Gaps are then filled, a window is the shortest length, and a threshold is the least confidence.
+    edges: Mapping[str, float] = field(default_factory=dict)

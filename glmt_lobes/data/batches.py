@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from glmt_lobes.data.feature_cache import FeatureCache
 
 #: PyTorch keeps a kernel of many megabytes for each length that it sees, so padded batches have few.
 _LENGTH_STEP = 32
+_CLIPS_AT_ONCE = 16  # In float32, about as much memory as a training step.
 #: The lengths stay on the CPU, where masks are built without waiting for a GPU.
 _MOVED = ("features", "synthetic", "tags", "has_tags", "frames", "has_frames", "guide", "embeddings")
 
@@ -48,6 +49,34 @@ class Batch:
         return self._moved(Tensor.pin_memory)
 
 
+class Crop(NamedTuple):
+    block: Clip
+    start: float  #: In seconds from the block's start. At the block's end it goes on from its start.
+    seconds: float  #: Once it is played at `speed`.
+    speed: float
+
+
+class InOrder(torch.utils.data.Dataset):
+    """The batches of a test set. A long recording comes alone, as its `Clip`, to be scored from its audio."""
+
+    def __init__(self, dataset: "ClipDataset", is_long: Callable[[Clip], bool]) -> None:
+        self.dataset, self.groups = dataset, list[list[int] | Clip]()
+        for row, clip in enumerate(dataset.clips):
+            if is_long(clip):
+                self.groups.append(clip)
+            elif self.groups and isinstance(last := self.groups[-1], list) and len(last) < _CLIPS_AT_ONCE:
+                last.append(row)
+            else:
+                self.groups.append([row])
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, number: int) -> Batch | Clip:
+        group = self.groups[number]
+        return group if isinstance(group, Clip) else collate([self.dataset[row] for row in group])
+
+
 @dataclass
 class ClipDataset(torch.utils.data.Dataset):
     clips: Sequence[Clip]
@@ -60,7 +89,31 @@ class ClipDataset(torch.utils.data.Dataset):
     def __len__(self) -> int:
         return len(self.clips)
 
-    def __getitem__(self, row: int) -> dict[str, Any]:
+    def _cropped(self, crop: Crop) -> dict[str, Any]:
+        block, count = (
+            self.features.open(crop.block),
+            round(crop.seconds * self.grid.sample_rate) // self.grid.hop + 1,
+        )
+        rows = np.rint(self.grid.frames(crop.start) + crop.speed * np.arange(count)).astype(int)
+        is_looped = crop.seconds * crop.speed > crop.block.duration
+        rows = rows % len(block) if is_looped else rows.clip(max=len(block) - 1)
+        start, end = self.grid.seconds(rows.min() - 1), self.grid.seconds(rows.max() + 2)
+        events = [event for event in crop.block.events or () if event.onset < end and event.offset > start]
+        frames = np.zeros((count, len(self.labels)), np.float32)
+        for event, shares in zip(events, self.grid.coverage(events, rows).T, strict=True):
+            frames[:, self.labels.index(event.label)] += shares
+        targets = torch.from_numpy(frames.clip(max=1))
+        tags = (targets.amax(dim=0) > 0).float()
+        return {
+            "clip": crop.block,
+            "features": torch.from_numpy(block[rows]),
+            "tags": tags,
+            "frames": targets,
+        }
+
+    def __getitem__(self, row: int | Crop) -> dict[str, Any]:
+        if isinstance(row, Crop):
+            return self._cropped(row)
         clip = self.clips[row]
         features = self.features.read(clip)
         frames = torch.zeros(len(features), len(self.labels))

@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from glmt_lobes.core.corpus import Corpus
-from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.checks import classes_of
 from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS
 from glmt_lobes.data.survey import Survey, survey_corpus
-from glmt_lobes.data.windows import cut_recording, is_long
+from glmt_lobes.data.windows import cut_recording, in_windows
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +23,7 @@ def prepare_corpus(settings: Any) -> Corpus:
     `settings` are those of `survey_corpus`. The result depends on no seed.
     """
     survey = survey_corpus(settings)
-    if faults := survey.findings.faults:
-        others = f" (`glmt check` lists {len(faults) - 1} more)" if len(faults) > 1 else ""
-        raise GlmtError(faults[0].text + others)
+    survey.findings.raise_faults()
     for finding in survey.findings.notes:
         log.warning(finding.line())
     return _assemble(survey, settings["window_seconds"])
@@ -34,8 +31,10 @@ def prepare_corpus(settings: Any) -> Corpus:
 
 def _assemble(survey: Survey, window_seconds: float) -> Corpus:
     training: dict[str, dict[str, Clip]] = {"strong": {}, "weak": {}, "unlabelled": {}}
+    recordings = []
     for name in filter(survey.subsets.__contains__, TRAINING_SUBSETS):
         for recording in survey.subsets[name].recordings:
+            recordings.append(recording)
             for clip in cut_recording(recording, window_seconds):
                 kind = "strong" if clip.events is not None else "unlabelled" if clip.tags is None else "weak"
                 if clip.name in training[kind]:
@@ -45,15 +44,10 @@ def _assemble(survey: Survey, window_seconds: float) -> Corpus:
     test_sets, listed_clips = {}, {}
     for name in filter(survey.subsets.__contains__, TEST_SUBSETS):
         subset = survey.subsets[name]
-        # A whole clip keeps its events as given, so that figures equal the official scorers'.
-        test_sets[name] = tuple(
-            clip
-            for whole in subset.recordings
-            for clip in (cut_recording(whole, window_seconds) if is_long(whole, window_seconds) else [whole])
-        )
-        listed_clips[name] = len(test_sets[name]) + len(subset.listed) - len(subset.recordings)
+        test_sets[name], listed_clips[name] = tuple(subset.recordings), len(subset.listed)
 
-    clips = {kind: tuple(found.values()) for kind, found in training.items()} | test_sets
+    clips = {kind: tuple(found.values()) for kind, found in training.items()}
+    clips |= {name: in_windows(found, window_seconds) for name, found in test_sets.items()}
     return Corpus(
         labels=tuple(sorted(classes_of(clip for found in clips.values() for clip in found))),
         strong=clips["strong"],
@@ -61,6 +55,7 @@ def _assemble(survey: Survey, window_seconds: float) -> Corpus:
         unlabelled=clips["unlabelled"],
         test_sets=test_sets,
         listed_clips=listed_clips,
+        recordings=tuple(recordings),
         fingerprint={name: _fingerprint(found) for name, found in clips.items()},
     )
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -42,7 +43,7 @@ class FeatureCache:
 
     @torch.no_grad()
     def fill(self, clips: Sequence[Clip], device: str = "cpu", progress_bar: bool = False) -> None:
-        missing = [clip for clip in clips if not self._holds(clip)]
+        missing = [clip for clip in dict.fromkeys(clips) if not self._holds(clip)]
         if not missing:
             return
         extractor, rate = self.extractor.to(device).eval(), self.rate
@@ -65,8 +66,12 @@ class FeatureCache:
         extractor.cpu()
 
     def read(self, clip: Clip) -> Tensor:
+        return torch.from_numpy(self.open(clip, mode=None)).float()
+
+    def open(self, clip: Clip, mode: Literal["r"] | None = "r") -> np.ndarray:
+        """By default mapped, so that only the frames that are used are read."""
         try:
-            return torch.from_numpy(np.load(self._path(clip))).float()
+            return np.load(self._path(clip), mode)
         except (ValueError, EOFError):
             self._path(clip).unlink(missing_ok=True)
             raise GlmtError(

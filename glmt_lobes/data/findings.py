@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from glmt_lobes.core.errors import GlmtError
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -27,6 +29,11 @@ class Findings:
 
     def stop(self, text: str) -> None:
         self.faults.append(Finding(text))
+
+    def raise_faults(self) -> None:
+        if self.faults:
+            others = f" (`glmt check` lists {len(self.faults) - 1} more)" if len(self.faults) > 1 else ""
+            raise GlmtError(self.faults[0].text + others)
 
 
 def counted(count: int, noun: str) -> str:

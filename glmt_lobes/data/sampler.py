@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
 from torch.utils.data import Sampler
 
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError, check_numbers
+from glmt_lobes.core.types import Clip
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,18 @@ class Stream:
     rows: range
     per_batch: int
 
+    def draw(self, random: np.random.Generator, count: int) -> list[int]:
+        """A short stream is reshuffled and reused."""
+        passes = [random.permutation(len(self.rows)) for _ in range(-(-count // len(self.rows)))]
+        return list((self.rows.start + np.concatenate(passes)[:count]).tolist())
+
 
 @dataclass(frozen=True)
 class BatchPlan:
-    streams: Sequence[Stream]
+    streams: Sequence[Any]  #: Each has `per_batch` and `draw`, as a `Stream` does.
     natural_steps: int  #: The steps in an epoch, before any floor or cap.
     together: int = 1  #: How many clips in a row go to one process.
+    clips: Sequence[Clip] | None = None  #: Those whose features are read, if not `Corpus.training`.
 
 
 def _rows(corpus: Corpus) -> dict[str, range]:
@@ -106,8 +115,8 @@ class MixedBatches:
         return BatchPlan(streams, steps, together=2 if self.in_pairs else 1)
 
 
-class StreamBatchSampler(Sampler[list[int]]):
-    """Batches that depend only on the seed, the epoch and the step. A short stream is reshuffled and reused.
+class StreamBatchSampler(Sampler[list[Any]]):
+    """Batches that depend only on the seed, the epoch and the step.
 
     Every process draws the same global batch and takes its own part of it, which is dealt `together` clips
     at a time. Mixup needs two, so that a clip meets another of its stream.
@@ -137,12 +146,11 @@ class StreamBatchSampler(Sampler[list[int]]):
     def __len__(self) -> int:
         return self.steps
 
-    def __iter__(self) -> Iterator[list[int]]:
+    def __iter__(self) -> Iterator[list[Any]]:
         random = np.random.default_rng([self.seed, self.epoch])
-        parts = []
-        for stream in self.streams:
-            needed = self.steps * stream.per_batch
-            passes = [random.permutation(len(stream.rows)) for _ in range(-(-needed // len(stream.rows)))]
-            parts.append(stream.rows.start + np.concatenate(passes)[:needed].reshape(self.steps, -1))
-        for batch in np.concatenate(parts, axis=1)[self.steps_done :]:
-            yield batch[self.own_places].tolist()
+        drawn = [
+            (stream.draw(random, self.steps * stream.per_batch), stream.per_batch) for stream in self.streams
+        ]
+        for step in range(self.steps_done, self.steps):
+            batch = (item for items, size in drawn for item in items[step * size : (step + 1) * size])
+            yield list(compress(batch, self.own_places))

@@ -1,9 +1,14 @@
-"""Choose whole recordings to validate on, where a corpus has no validation set."""
+"""Choose audio to validate on, where a corpus has no validation set."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate
 
-from glmt_lobes.core.types import Clip
+from glmt_lobes.core.types import Clip, Event
+from glmt_lobes.data.names import split_suffix
+
+_LEAST_EVENTS_TO_CUT = 10
 
 
 def choose_validation(pool: Sequence[Clip], labelled: Iterable[Clip], share: float) -> list[Clip]:
@@ -49,3 +54,30 @@ def choose_validation(pool: Sequence[Clip], labelled: Iterable[Clip], share: flo
     for clip in candidates:
         take_one([clip])
     return sorted(chosen.values(), key=lambda clip: clip.name)
+
+
+def split_in_time(recording: Clip, share: float) -> tuple[Clip, Clip] | None:
+    """A recording's start to train on, and its end, with about `share` of its events, to validate on.
+
+    The cut is in a pause, and the start keeps every class. None if there is no such place, or too few events.
+    """
+    events = sorted(recording.events or (), key=lambda event: event.onset)
+    ended = list(accumulate((event.offset for event in events), max))
+    firsts = {event.label: number for number, event in reversed(list(enumerate(events)))}
+    places = [
+        n for n in range(max(firsts.values(), default=0) + 1, len(events)) if events[n].onset > ended[n - 1]
+    ]
+    if len(events) < _LEAST_EVENTS_TO_CUT or not places:
+        return None
+    place = min(places, key=lambda number: abs(number - (1 - share) * len(events)))
+    cut = round((ended[place - 1] + events[place].onset) / 2, 3)
+    if not 0 < cut < recording.duration:
+        return None
+
+    def part(start: float, end: float, found: Sequence[Event]) -> Clip:
+        moved = tuple(Event(e.label, round(e.onset - start, 6), round(e.offset - start, 6)) for e in found)
+        name = f"{split_suffix(recording.name)[0]}@{start:.3f}-{end:.3f}{recording.audio.suffix}"
+        tags = frozenset(event.label for event in found)
+        return replace(recording, name=name, start=start, duration=end - start, tags=tags, events=moved)
+
+    return part(0.0, cut, events[:place]), part(cut, recording.duration, events[place:])

@@ -79,6 +79,16 @@ def read_subset(name: str, source: Source, prober: Prober, findings: Findings) -
     return Subset(listed, sorted(recordings.values(), key=lambda clip: clip.name))
 
 
+def read_label_folder(folder: Path, audio_names: Sequence[str] = ()) -> LabelTable:
+    """All the label files under a folder, as one table."""
+    entries = _read_entries("eval", folder, audio_names)
+    if not entries:
+        raise GlmtError(f"{folder} has no .tsv, .csv or .txt file of labels")
+    events = {entry.name: entry.events for entry in entries if entry.events is not None}
+    tags = {entry.name: entry.tags or frozenset() for entry in entries}
+    return LabelTable(folder, "strong" if events else "weak", tuple(tags), events, tags)
+
+
 def _read_entries(subset: str, labels: Path, audio_names: Sequence[str]) -> list[Entry]:
     if not labels.is_dir():
         return _entries(subset, _read_table(labels), "")

@@ -18,7 +18,7 @@ from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS, Source, find_
 from glmt_lobes.data.leaks import find_copies
 from glmt_lobes.data.names import find_audio
 from glmt_lobes.data.probe import Prober
-from glmt_lobes.data.split import choose_validation
+from glmt_lobes.data.split import choose_validation, split_in_time
 from glmt_lobes.data.subset import Entry, Subset, read_subset
 from glmt_lobes.data.windows import loses_tags
 
@@ -152,6 +152,16 @@ def _split_off_validation(survey: Survey, window_seconds: float, share: float) -
             listed = [Entry(clip.name, clip.tags, clip.events) for clip in chosen]
             survey.subsets["validation"] = Subset(listed, chosen)
             _leave_out_copies(survey, "validation")
+            return
+    for name in filter(pools.__contains__, ("strong", "synthetic")):
+        cuts = {clip.name: parts for clip in pools[name] if (parts := split_in_time(clip, share))}
+        if ends := [end for _, end in cuts.values()]:
+            survey.findings.note(name, "recording", "cut, to validate on the end", (end.name for end in ends))
+            source = survey.subsets[name]
+            source.recordings = [cuts.get(clip.name, [clip])[0] for clip in source.recordings]
+            survey.subsets["validation"] = Subset(
+                [Entry(end.name, end.tags, end.events) for end in ends], ends
+            )
             return
     survey.findings.stop(
         "there is no validation set, and each labelled recording is needed to train some class:"

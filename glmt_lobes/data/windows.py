@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -18,6 +19,15 @@ def is_long(recording: Clip, window_seconds: float) -> bool:
 def loses_tags(recording: Clip, window_seconds: float) -> bool:
     """Tags say that a sound occurs somewhere, which tells nothing about any one window."""
     return is_long(recording, window_seconds) and recording.events is None and bool(recording.tags)
+
+
+def in_windows(recordings: Iterable[Clip], window_seconds: float) -> tuple[Clip, ...]:
+    """Long recordings cut, and the others with their events as given."""
+    cut = (
+        cut_recording(whole, window_seconds) if is_long(whole, window_seconds) else [whole]
+        for whole in recordings
+    )
+    return tuple(clip for clips in cut for clip in clips)
 
 
 def cut_recording(recording: Clip, window_seconds: float) -> list[Clip]:
@@ -44,9 +54,8 @@ def cut_recording(recording: Clip, window_seconds: float) -> list[Clip]:
         if count > 1:
             name = f"{split_suffix(clip.name)[0]}@{start:.3f}-{end:.3f}{clip.audio.suffix}"
             # A recording with no tag has none in any window.
-            clip = replace(
-                clip, name=name, start=start, duration=end - start, tags=None if clip.tags else clip.tags
-            )
+            tags = None if clip.tags else clip.tags
+            clip = replace(clip, name=name, start=clip.start + start, duration=end - start, tags=tags)
         if recording.events is not None:
             clip = replace(clip, events=tuple(found), tags=frozenset(event.label for event in found))
         clips.append(clip)

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
-from glmt_lobes.decoding.levels import levels, mirrored_lengths
+from glmt_lobes.decoding.levels import levels, mirrored_lengths, window_frames
+from glmt_lobes.decoding.peaks import Extents, find_extents
 from glmt_lobes.decoding.table import EventTable, ranges
 
 #: The operating points of PSDS.
@@ -44,24 +45,58 @@ class ScoreSet:
             )
             for numbers in by_shape.values()
         ]
+        # For peaks, the clips lie end to end with a silent frame after each.
+        self._numbers = np.array([number for numbers in by_shape.values() for number in numbers], int)
+        self._durations = np.array([scores[number].duration for number in self._numbers])
+        self._starts = np.cumsum([0, *(len(scores[number].frames) + 1 for number in self._numbers)])
+        self._joined_key: object = None
 
     def decode(self, settings: DecodeSettings) -> EventTable:
         return EventTable.join(
-            self.decode_class(column, settings, [settings.thresholds[label]])[0]
+            self.decode_class(column, settings, [settings.thresholds[label]])
             for column, label in enumerate(self.labels)
         )
 
     def sweep(self, settings: DecodeSettings) -> EventTable:
         """The events at each operating point, which sets every threshold and clip threshold to its value."""
         return EventTable.join(
-            self.decode_class(column, settings, SWEEP_THRESHOLDS.tolist(), sweep=True)[0]
+            self.decode_class(column, settings, SWEEP_THRESHOLDS.tolist(), sweep=True)
             for column in range(len(self.labels))
         )
 
     def decode_class(
-        self, column: int, settings: DecodeSettings, thresholds: Sequence[float], sweep: bool = False
+        self,
+        column: int,
+        settings: DecodeSettings,
+        thresholds: Sequence[float],
+        windows: Sequence[float] | None = None,
+        sweep: bool = False,
+    ) -> EventTable:
+        """One class's events. Its points are the rising thresholds, for each of the `windows` in turn.
+
+        Several windows need a bridged class or peaks, where a window only drops the shorter events.
+        """
+        label = self.labels[column]
+        windows = windows or [settings.windows[label]]
+        if settings.edges:
+            table, confidence = self.peaks(column, settings)
+            point, row = np.nonzero(confidence > np.array(thresholds)[:, None])
+            table = replace(table[row], point=point)
+            is_long = _is_long_enough(table.onset, table.offset, np.array(windows)[:, None])
+        elif len(windows) == 1:
+            return self._stretches(column, replace(settings, windows={label: windows[0]}), thresholds, sweep)[
+                0
+            ]
+        else:
+            table, lengths = self._stretches(column, replace(settings, windows={label: 0}), thresholds, sweep)
+            is_long = lengths >= np.array([window_frames(seconds, self.grid) for seconds in windows])[:, None]
+        window, row = np.nonzero(is_long)
+        return replace(table[row], point=window * len(thresholds) + table.point[row])
+
+    def _stretches(
+        self, column: int, settings: DecodeSettings, thresholds: Sequence[float], sweep: bool
     ) -> tuple[EventTable, np.ndarray]:
-        """One class's events, and their `mirrored_lengths`. The rising thresholds are the table's points."""
+        """Those above each threshold, and their `mirrored_lengths`."""
         tables, lengths = [], [np.zeros(0)]
         for batch, curves in self._levels(column, settings, sweep):
             point, row, first, stop = _runs(curves, thresholds)
@@ -70,6 +105,21 @@ class ScoreSet:
             tables.append(table[onset < offset])
             lengths.append(mirrored_lengths(first, stop, curves.shape[1])[onset < offset])
         return EventTable.join(tables), np.concatenate(lengths)
+
+    def peaks(self, column: int, settings: DecodeSettings) -> tuple[EventTable, np.ndarray]:
+        """One class's peaks of any length, and their confidences."""
+        label = self.labels[column]
+        # Tuning asks for one class and gap with several edges in a row.
+        if (key := (column, settings.gate, settings.gaps.get(label))) != self._joined_key:
+            rows = [np.pad(curves, ((0, 0), (0, 1))) for _, curves in self._levels(column, settings, False)]
+            self._joined_key, self._joined = key, np.concatenate([np.zeros(0), *rows], axis=None)
+        first, stop, confidence = find_extents(self._joined, settings.edges[label])
+        row = np.searchsorted(self._starts, (first + stop) / 2, side="right") - 1
+        onset, offset = frame_times(
+            np.stack([first, stop]) - self._starts[row], self.grid, self._durations[row]
+        )
+        table = EventTable(np.zeros_like(row), self._numbers[row], np.full(len(row), column), onset, offset)
+        return table[onset < offset], confidence[onset < offset]
 
     def levels(self, settings: DecodeSettings, sweep: bool = False) -> list[np.ndarray]:
         """Each clip's gated, smoothed scores as `[time, class]`."""
@@ -90,7 +140,22 @@ class ScoreSet:
 
 def frame_times(frames: np.ndarray, grid: FrameGrid, duration: np.ndarray | float) -> np.ndarray:
     """Whole milliseconds inside the audio, so that a written file scores as the events do."""
-    return np.minimum(np.rint(frames * grid.seconds(1000)), np.floor(duration * 1000 + 1e-6)) / 1000
+    return np.clip(np.rint(frames * grid.seconds(1000)), 0, np.floor(duration * 1000 + 1e-6)) / 1000
+
+
+def _is_long_enough(onset: np.ndarray, offset: np.ndarray, shortest: np.ndarray | float) -> np.ndarray:
+    return (offset - onset).round(3) >= np.maximum(shortest, 0.001)
+
+
+def events_from_extents(
+    extents: Extents, label: str, grid: FrameGrid, settings: DecodeSettings, duration: float
+) -> list[Event]:
+    onset, offset = frame_times(np.stack([extents.first, extents.stop]), grid, duration)
+    is_kept = _is_long_enough(onset, offset, settings.windows[label])
+    is_kept &= extents.confidence > settings.thresholds[label]
+    return [
+        Event(label, *row) for row in np.stack([onset, offset, extents.confidence], axis=1)[is_kept].tolist()
+    ]
 
 
 def _runs(curves: np.ndarray, thresholds: Sequence[float]) -> tuple[np.ndarray, ...]:
@@ -135,4 +200,11 @@ def events_from_levels(
 def decode(scores: ClipScores, settings: DecodeSettings) -> list[Event]:
     """The events of one clip or recording, by onset."""
     curves = ScoreSet([scores]).levels(settings)[0]
-    return events_from_levels(curves, scores.labels, scores.grid, settings, scores.duration)
+    if not settings.edges:
+        return events_from_levels(curves, scores.labels, scores.grid, settings, scores.duration)
+    events = []
+    for label, curve in zip(scores.labels, curves.T, strict=True):
+        if curve.max(initial=0) > settings.thresholds[label]:
+            extents = find_extents(curve, settings.edges[label])
+            events += events_from_extents(extents, label, scores.grid, settings, scores.duration)
+    return sorted(events, key=lambda event: event.onset)

@@ -68,7 +68,10 @@ def levels(
         result = np.minimum(result, clip) if sweep else result * (clip > settings.clip_thresholds[label])
     window = window_frames(settings.windows[label], grid)
     varying = result.min(axis=1) < result.max(axis=1)
-    if label in settings.gaps:
+    if settings.edges:
+        if (gap := window_frames(settings.gaps.get(label, 0), grid)) > 1:
+            result[varying] = bridge(result[varying], gap, 1)
+    elif label in settings.gaps:
         result[varying] = bridge(result[varying], window_frames(settings.gaps[label], grid), window)
     elif varying.any():
         for _ in range(settings.median_passes):
@@ -78,6 +81,8 @@ def levels(
 
 def context_frames(settings: DecodeSettings, grid: FrameGrid) -> int:
     """How many frames of scores, on either side, can change a frame's level."""
+    if settings.edges:
+        return window_frames(max(settings.gaps.values(), default=0), grid) - 1
     return max(
         window_frames(window, grid) + window_frames(settings.gaps[label], grid) - 2
         if label in settings.gaps

@@ -11,7 +11,7 @@ from glmt_lobes.core.types import DecodeSettings
 from glmt_lobes.decoding.settings import check_settings
 
 FILE_NAME = "decoding.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has no edges, which then take their default.
 
 
 def settings_from_json(content: Mapping[str, Any], source: Path) -> DecodeSettings:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from glmt_lobes.decoding.table import EventTable
-from glmt_lobes.evaluation.counts import event_counts, f1, segment_counts
-from glmt_lobes.evaluation.metrics import Output, operating_points, tagging_counts
+from glmt_lobes.evaluation.counts import BY_IOU, Matching, event_counts, f1, segment_counts
+from glmt_lobes.evaluation.metrics import Output, event_tables, figures_of, operating_points, tagging_counts
 from glmt_lobes.evaluation.psds import MOST_FALSE_POSITIVES_PER_HOUR, SCENARIOS
 from glmt_lobes.evaluation.reference import Reference
 
@@ -37,16 +36,15 @@ def measure(
     reference: Reference, output: Output, scenarios: Iterable[str], weights: np.ndarray | None
 ) -> Measurement:
     """The figures of `metrics.score` from the quick counts, and with `weights`, those of each resample."""
-    counts = {"tagging_f1": tagging_counts(reference, output)}
+    counts = {"tagging": tagging_counts(reference, output)}
     if reference.events is not None and output.events is not None:
-        tables = [
-            EventTable.from_events(events, reference.labels) for events in (reference.events, output.events)
-        ]
-        counts["event_f1"] = event_counts(tables[0], tables[1], reference.shape)
-        counts["segment_f1"] = segment_counts(tables[0], tables[1], reference.shape)
-    found = Measurement()
-    for metric, count in counts.items():
-        found.values[metric] = float(count.macro_f1())
+        tables = event_tables(reference, output.events)
+        counts["event"] = event_counts(*tables, reference.shape, Matching(collar=reference.collar))
+        counts["iou"] = event_counts(*tables, reference.shape, BY_IOU)
+        counts["segment"] = segment_counts(*tables, reference.shape)
+    found = Measurement(figures_of(counts, reference, output))
+    for kind, count in counts.items():
+        metric = f"{kind}_f1"
         found.by_class[metric] = f1(
             count.hits.sum(axis=0), count.predicted.sum(axis=0), count.actual.sum(axis=0)
         )

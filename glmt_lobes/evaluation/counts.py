@@ -16,6 +16,29 @@ SEGMENT_SECONDS = 1.0
 SEARCH_MARGIN = 1e-3
 
 
+@dataclass(frozen=True)
+class Matching:
+    """When a detection is a hit: by DCASE's collars, or if their intersection is half their union or more."""
+
+    metric: str = "event_f1"  #: Or "iou_f1", or "tagging_f1" for tags in the form of events.
+    collar: float = COLLAR
+
+    def reach(self, guess: EventTable) -> np.ndarray:
+        """How far from a detection's onset that of a match can be."""
+        return guess.offset - guess.onset if self.metric == "iou_f1" else np.full(len(guess), self.collar)
+
+    def holds(self, truth: EventTable, guess: EventTable) -> np.ndarray:
+        early, late = np.abs(truth.onset - guess.onset), np.abs(truth.offset - guess.offset)
+        if self.metric == "iou_f1":
+            shared = np.minimum(truth.offset, guess.offset) - np.maximum(truth.onset, guess.onset)
+            return (shared > 0) & (shared + 1e-9 >= early + late)
+        offset_collar = np.maximum(self.collar, OFFSET_COLLAR_SHARE * (truth.offset - truth.onset))
+        return (early <= self.collar) & (late <= offset_collar)
+
+
+BY_COLLAR, BY_IOU = Matching(), Matching("iou_f1")
+
+
 @dataclass(frozen=True, eq=False)
 class Counts:
     """Arrays that end in `[clip, class]`."""
@@ -31,6 +54,14 @@ class Counts:
         scores = f1(weights @ self.hits, weights @ self.predicted, actual)
         return scores.sum(axis=-1) / np.maximum((actual > 0).sum(axis=-1), 1)
 
+    def macro_precision_and_recall(self) -> tuple[float, float]:
+        """Over the classes that occur. One that is never predicted has a precision of 0."""
+        hits, predicted, actual = (part.sum(axis=0) for part in (self.hits, self.predicted, self.actual))
+        precision, recall = (hits / np.maximum([predicted, actual], 1))[:, actual > 0].sum(axis=1)
+        return float(precision / max(np.count_nonzero(actual), 1)), float(
+            recall / max(np.count_nonzero(actual), 1)
+        )
+
 
 def f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """0 where nothing is found, never NaN."""
@@ -42,22 +73,19 @@ def tally(events: EventTable, shape: tuple[int, int], amounts: np.ndarray | None
     return np.bincount(events.clip * shape[1] + events.label, amounts, shape[0] * shape[1]).reshape(shape)
 
 
-def matched(reference: EventTable, predicted: EventTable) -> np.ndarray:
+def matched(reference: EventTable, predicted: EventTable, matching: Matching = BY_COLLAR) -> np.ndarray:
     """Which predictions are hits in a largest one-to-one matching, made afresh at each operating point."""
     if not len(reference) or not len(predicted):
         return np.zeros(len(predicted), bool)
     classes = max(reference.label.max(), predicted.label.max()) + 1
-    span = max(reference.onset.max(), predicted.onset.max()) + 1
+    reach, onsets = matching.reach(predicted) + SEARCH_MARGIN, np.append(reference.onset, predicted.onset)
+    span = np.ptp(onsets) + reach.max() + 1
     keys, wanted = ((t.clip * classes + t.label) * span + t.onset for t in (reference, predicted))
     order = np.argsort(keys)
-    reach = COLLAR + SEARCH_MARGIN
     first, stop = np.searchsorted(keys[order], [wanted - reach, wanted + reach])
     rows, columns = np.repeat(np.arange(len(predicted)), stop - first), order[ranges(first, stop - first)]
-    guess, truth = predicted[rows], reference[columns]
-    offset_collar = np.maximum(COLLAR, OFFSET_COLLAR_SHARE * (truth.offset - truth.onset))
-    close = (np.abs(truth.onset - guess.onset) <= COLLAR) & (
-        np.abs(truth.offset - guess.offset) <= offset_collar
-    )
+    guess = predicted[rows]
+    close = matching.holds(reference[columns], guess)
     graph = csr_array(
         (np.ones(close.sum(), bool), (rows[close], (guess.point * len(reference) + columns)[close])),
         shape=(len(predicted), (predicted.point.max() + 1) * len(reference)),
@@ -65,8 +93,10 @@ def matched(reference: EventTable, predicted: EventTable) -> np.ndarray:
     return maximum_bipartite_matching(graph, perm_type="column") >= 0
 
 
-def event_counts(reference: EventTable, predicted: EventTable, shape: tuple[int, int]) -> Counts:
-    hits = predicted[matched(reference, predicted)]
+def event_counts(
+    reference: EventTable, predicted: EventTable, shape: tuple[int, int], matching: Matching = BY_COLLAR
+) -> Counts:
+    hits = predicted[matched(reference, predicted, matching)]
     return Counts(tally(hits, shape), tally(predicted, shape), tally(reference, shape))
 
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -11,6 +12,7 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, DecodeSettings
 from glmt_lobes.data.names import find_audio, match_names
 from glmt_lobes.decoding.decode import ScoreSet
+from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.metrics import Figures, Output, score
 from glmt_lobes.evaluation.predictions import Submission, make_reference, read_scorable, read_task, respelled
 
@@ -23,25 +25,30 @@ def evaluate_predictions(
     durations: Path | None = None,
     operating_points: Path | None = None,
     skip_unlisted: bool = False,
+    collar: float = COLLAR,
 ) -> Figures:
     if operating_points is not None and durations is None:
         raise GlmtError("PSDS counts false positives an hour, so --operating_points needs --durations")
     notes: list[str] = []
     submission = Submission(predictions, operating_points)
-    truth = read_task(reference, submission, durations, notes)
+    truth = replace(read_task(reference, submission, durations, notes), collar=collar)
     remedy = "list them there, with no event if they have none, or pass --skip_unlisted"
     output = submission.output(truth, math.inf if skip_unlisted else 0, remedy, notes)
     return {**score(truth, output), "notes": list(dict.fromkeys(notes))}
 
 
 def evaluate_model(
-    reference: Path, audio: Path, score_file: Callable[[Path], ClipScores], settings: DecodeSettings
+    reference: Path,
+    audio: Path,
+    score_file: Callable[[Path], ClipScores],
+    settings: DecodeSettings,
+    collar: float = COLLAR,
 ) -> Figures:
     """Score the reference's clips whose audio is under the folder `audio`."""
     notes: list[str] = []
-    table = respelled(read_scorable(reference), settings.thresholds.keys(), notes)
     if not audio.is_dir():
         raise GlmtError(f"{audio} is not a folder")
+    table = respelled(read_scorable(reference, audio), settings.thresholds.keys(), notes)
     files = {path.relative_to(audio).as_posix(): path for path in find_audio(audio)}
     matches = match_names(table.names, files)
     scores = {}
@@ -59,6 +66,7 @@ def evaluate_model(
     if unlisted := files.keys() - matches.values():
         notes.append(f"{len(unlisted):,} audio file(s), such as {min(unlisted)!r}, are not in the reference.")
     truth = make_reference(table, {name: item.duration for name, item in scores.items()})
+    truth = replace(truth, collar=collar)
     if unknown := [label for label in truth.labels if label not in settings.thresholds]:
         notes.append(f"These classes score 0, as the model does not have them: {', '.join(unknown)}.")
     output = Output.from_scores(ScoreSet([scores[name] for name in truth.names]), settings, truth)

@@ -1,7 +1,7 @@
 """Every figure for one system on one test set: the object that `--json` prints and `results.json` holds."""
 
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,13 +10,15 @@ import numpy as np
 from glmt_lobes.core.types import DecodeSettings, Event
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.table import EventTable
-from glmt_lobes.evaluation.counts import Counts, f1, tag_counts, tag_matrix, tally
+from glmt_lobes.evaluation.counts import BY_IOU, Counts, event_counts, f1, tag_counts, tag_matrix, tally
 from glmt_lobes.evaluation.official import official_event_counts, official_segment_counts
 from glmt_lobes.evaluation.psds import SCENARIOS, OperatingPoints, merge_overlaps
 from glmt_lobes.evaluation.reference import Reference
+from glmt_lobes.evaluation.tallies import TALLIES, tallies
 
 Figures = dict[str, Any]
-F1_METRICS = ("event_f1", "segment_f1", "tagging_f1")
+F1_METRICS = ("event_f1", "iou_f1", "segment_f1", "tagging_f1")
+RATES = ("event_precision", "event_recall", "iou_precision", "iou_recall")
 
 
 @dataclass(frozen=True)
@@ -55,20 +57,44 @@ def tagging_counts(reference: Reference, output: Output) -> Counts:
     return tag_counts(*(tag_matrix(tags, reference.labels) for tags in (reference.tags, output.tags)))
 
 
+def event_tables(reference: Reference, events: Sequence[Sequence[Event]]) -> tuple[EventTable, EventTable]:
+    truth, found = (
+        EventTable.from_events(side, reference.labels) for side in (reference.events or (), events)
+    )
+    return truth, found
+
+
+def figures_of(counts: Mapping[str, Counts], reference: Reference, output: Output) -> dict[str, float]:
+    """All but PSDS, from the counts of each kind."""
+    figures = {f"{kind}_f1": float(found.macro_f1()) for kind, found in counts.items()}
+    if "event" in counts:
+        for kind in ("event", "iou"):
+            figures[f"{kind}_precision"], figures[f"{kind}_recall"] = counts[
+                kind
+            ].macro_precision_and_recall()
+        figures |= tallies(reference, output.events or ())
+    return figures
+
+
 def score(reference: Reference, output: Output) -> Figures:
-    """Fractions, with None where there is no input for one."""
+    """Fractions and tallies, with None where there is no input for one."""
     counts = {"tagging": tagging_counts(reference, output)}
     if reference.events is not None and output.events is not None:
-        counts["event"] = official_event_counts(reference.events, output.events, reference.labels)
+        counts["event"] = official_event_counts(
+            reference.events, output.events, reference.labels, reference.collar
+        )
         counts["segment"] = official_segment_counts(reference.events, output.events, reference.labels)
-    figures: Figures = dict.fromkeys([*F1_METRICS, *SCENARIOS])
-    figures.update({f"{kind}_f1": float(found.macro_f1()) for kind, found in counts.items()})
+        counts["iou"] = event_counts(*event_tables(reference, output.events), reference.shape, BY_IOU)
+    figures: Figures = dict.fromkeys([*F1_METRICS, *RATES, *TALLIES, *SCENARIOS])
+    figures |= figures_of(counts, reference, output)
     if points := operating_points(reference, output):
         figures.update({name: points.psds(scenario).value for name, scenario in SCENARIOS.items()})
     truth = EventTable.from_events(reference.events or (), reference.labels)
     overlaps = (tally(truth, reference.shape) - tally(merge_overlaps(truth), reference.shape)).sum(axis=1)
     return {
         **figures,
+        "main_metric": reference.matching.metric if "event" in counts else "tagging_f1",
+        "collar": reference.collar,
         "clips": len(reference.names),
         "listed_clips": reference.listed,
         "coverage": reference.coverage,

@@ -18,9 +18,11 @@ Clips = Sequence[Sequence[Event]]
 _PIECE_EVENTS = 16
 
 
-def official_event_counts(reference: Clips, predicted: Clips, labels: Sequence[str]) -> Counts:
+def official_event_counts(
+    reference: Clips, predicted: Clips, labels: Sequence[str], collar: float = COLLAR
+) -> Counts:
     scorers = {
-        label: EventBasedMetrics([name], t_collar=COLLAR, percentage_of_length=OFFSET_COLLAR_SHARE)
+        label: EventBasedMetrics([name], t_collar=collar, percentage_of_length=OFFSET_COLLAR_SHARE)
         for label, name in _plain_names(labels).items()
     }
     for sides in zip(reference, predicted, strict=True):
@@ -31,7 +33,7 @@ def official_event_counts(reference: Clips, predicted: Clips, labels: Sequence[s
                     by_class[event.label].append((event, side))
         for label, entries in by_class.items():
             names = {label: scorers[label].event_label_list[0]}
-            for piece in _pieces(entries):
+            for piece in _pieces(entries, collar):
                 scorers[label].evaluate(*(_rows(events, names) for events in piece))
     return _counts([counts for scorer in scorers.values() for counts in scorer.class_wise.values()])
 
@@ -57,12 +59,12 @@ def _rows(events: Sequence[Event], names: Mapping[str, str]) -> list[dict[str, o
     ]
 
 
-def _pieces(entries: list[tuple[Event, int]]) -> Iterator[tuple[list[Event], list[Event]]]:
+def _pieces(entries: list[tuple[Event, int]], collar: float) -> Iterator[tuple[list[Event], list[Event]]]:
     """Reference and predicted events, cut only where onsets are too far apart to match."""
     piece: tuple[list[Event], list[Event]] = ([], [])
     previous = 0.0
     for event, side in sorted(entries, key=lambda entry: entry[0].onset):
-        if sum(map(len, piece)) >= _PIECE_EVENTS and event.onset - previous > COLLAR + SEARCH_MARGIN:
+        if sum(map(len, piece)) >= _PIECE_EVENTS and event.onset - previous > collar + SEARCH_MARGIN:
             yield piece
             piece = ([], [])
         piece[side].append(event)

@@ -9,7 +9,8 @@ from pathlib import Path
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, LabelTable, read_durations, read_labels
-from glmt_lobes.data.names import find_files, match_names
+from glmt_lobes.data.names import AUDIO_SUFFIXES, find_files, match_names
+from glmt_lobes.data.subset import read_label_folder
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.metrics import Output
 from glmt_lobes.evaluation.psds import merge_overlaps
@@ -19,9 +20,16 @@ from glmt_lobes.evaluation.reference import Reference
 MOST_HOURS = 1000
 
 
-def read_scorable(path: Path) -> LabelTable:
-    """A file of events or tags."""
-    table = read_labels(path)
+def read_scorable(path: Path, audio: Path | None = None) -> LabelTable:
+    """A file of events or tags, or a folder of them. Subfolders count in names if `audio` has them too."""
+    if path.is_dir():
+        # With no audio to go by, every subfolder is part of the names.
+        root, suffixes = (audio, AUDIO_SUFFIXES) if audio else (path, LABEL_SUFFIXES)
+        table = read_label_folder(
+            path, [file.relative_to(root).as_posix() for file in find_files(root, suffixes)]
+        )
+    else:
+        table = read_labels(path)
     if table.kind == "names":
         raise GlmtError(f"{path} has neither events nor tags: it needs an event_label column")
     ends = (max((event.offset for event in events), default=0) for events in table.events.values())

@@ -10,11 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings
-from glmt_lobes.evaluation.counts import f1
+from glmt_lobes.decoding.decode import ScoreSet
+from glmt_lobes.decoding.settings import with_sensitivity
+from glmt_lobes.evaluation.counts import COLLAR, f1
+from glmt_lobes.evaluation.folds import Folds
 from glmt_lobes.evaluation.grid import Cells, Grid
+from glmt_lobes.evaluation.reference import Reference
+from glmt_lobes.evaluation.selection import truth_of
+from glmt_lobes.evaluation.tallies import is_false_alarm
 
-FOLDS = 10
 #: The deviation of the blur, in cells.
 BLUR = 0.7
 #: How much of a class's merit comes from the mean over classes. None leaves the settings alone.
@@ -29,24 +35,35 @@ class Fit:
     held_out: float  #: The whole procedure's figure on clips that it did not see.
 
 
-def fit_decoding(clips: Sequence[Clip], scores: Sequence[ClipScores], untuned: DecodeSettings) -> Fit:
-    """Settings that raise event F1, or tagging F1 if the clips have only tags; else the untuned ones."""
-    grid = Grid(clips, scores, untuned, assign_folds(clips))
+def fit_decoding(
+    clips: Sequence[Clip], scores: Sequence[ClipScores], untuned: DecodeSettings, collar: float = COLLAR
+) -> Fit:
+    """Settings that raise the F1 that suits the clips, or else the untuned ones."""
+    matching = Reference.from_clips(clips, collar=collar).matching
+    folds = Folds(clips, by_time=any(item.clip.ndim == 2 for item in scores))
+    grid = Grid(clips, scores, untuned, folds, matching)
     search = _Search(grid)
     everything = np.ones(len(grid.actual), bool)
     held_out = [search.test(search.best_shrinkage(rest), rest, fold) for fold, rest in _leave_out(everything)]
     before, after = (search.macro_f1(counts, everything) for counts in (grid.untuned, held_out))
     shrinkage = search.best_shrinkage(everything) if after > before else None
     settings = untuned if shrinkage is None else grid.settings(search.choose(shrinkage, everything))
-    return Fit(settings, "tagging_f1" if clips[0].events is None else "event_f1", before, after)
+    return Fit(settings, matching.metric, before, after)
 
 
-def assign_folds(clips: Sequence[Clip]) -> np.ndarray:
-    """Pieces of one recording stay together; with too few recordings, neighbouring pieces do."""
-    recordings = {digest: n for n, digest in enumerate(dict.fromkeys(clip.digest for clip in clips))}
-    if len(recordings) >= FOLDS:
-        return np.array([recordings[clip.digest] % FOLDS for clip in clips])
-    return np.arange(len(clips)) * min(FOLDS, len(clips)) // len(clips)
+def under_ceiling(
+    clips: Sequence[Clip], scores: Sequence[ClipScores], settings: DecodeSettings, per_hour: float
+) -> DecodeSettings:
+    """`settings` at the highest sensitivity, up to their own, that keeps the false alarms to `per_hour`."""
+    if clips[0].events is None:
+        raise GlmtError("a ceiling of false alarms needs a validation set with events, and not only tags")
+    score_set, allowed = ScoreSet(scores), per_hour * sum(clip.duration for clip in clips) / 3600
+    truth = truth_of(clips, score_set.labels)
+    for log_odds in np.arange(0, -12, -0.1):
+        moved = with_sensitivity(settings, float(1 / (1 + np.exp(-log_odds))))
+        if is_false_alarm(truth, score_set.decode(moved)).sum() <= allowed:
+            return moved
+    raise GlmtError(f"no thresholds bring the false alarms on validation down to {per_hour:g} an hour")
 
 
 def _leave_out(folds: np.ndarray) -> list[tuple[int, np.ndarray]]:

@@ -13,8 +13,9 @@ from torch import Tensor
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
 from glmt_lobes.data.audio import read_audio, stream_audio, to_mono_at_rate
+from glmt_lobes.decoding.settings import with_sensitivity
 from glmt_lobes.inference.clip_scorer import window_scorer
-from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay, with_sensitivity
+from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay
 from glmt_lobes.inference.hub import locate_model
 from glmt_lobes.inference.model_folder import load_model
 from glmt_lobes.inference.windows import WindowScorer, joined

@@ -20,7 +20,7 @@ from glmt_lobes.inference.model_folder import SavedModel
 from glmt_lobes.inference.onnx_rnn import replace_rnns
 from glmt_lobes.lobes.network import Detector
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has no edges in its decoding.
 INPUT, OUTPUTS = "waveforms", ("frame_scores", "clip_scores")
 _OPSET = 18
 _TOLERANCE = 1e-3

@@ -120,6 +120,10 @@ class FrameScorer(nn.Module):
         The RNN's units in each direction, and its layers.
     dropout, output_dropout : float
         The rates between the RNN's layers, and after the last.
+    skip : bool
+        The linear layer also gets the RNN's input, which is sharper in time than its output.
+    starting_score : float, optional
+        Where the scores start. A low one spares rare classes the first steps of learning to be rare.
 
     Example
     -------
@@ -137,6 +141,8 @@ class FrameScorer(nn.Module):
         layers: int = 2,
         dropout: float = 0.5,
         output_dropout: float = 0.0,
+        skip: bool = False,
+        starting_score: float | None = None,
     ) -> None:
         super().__init__()
         if rnn not in ("lstm", "gru"):
@@ -146,12 +152,17 @@ class FrameScorer(nn.Module):
             input_size, hidden_size, layers, batch_first=True, dropout=dropout, bidirectional=True
         )
         self.dropout = Dropout(output_dropout)
-        self.linear = nn.Linear(2 * hidden_size, n_classes)
+        self.skip = skip
+        self.linear = nn.Linear(2 * hidden_size + (input_size if skip else 0), n_classes)
+        if starting_score is not None:
+            check_numbers(1e-6, 0.999, starting_score=starting_score)
+            nn.init.constant_(self.linear.bias, math.log(starting_score / (1 - starting_score)))
 
     def forward(self, sequence: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         states = self.dropout(at_least_float32(_run_rnn(self.rnn, sequence, lengths)))
         with without_autocast(states):
-            return self.linear(states).sigmoid(), states
+            inputs = torch.cat([at_least_float32(sequence), states], dim=2) if self.skip else states
+            return self.linear(inputs).sigmoid(), states
 
 
 class InstanceAttentionPooling(nn.Module):

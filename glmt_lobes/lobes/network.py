@@ -49,7 +49,7 @@ class EventNetwork(nn.Module):
     embedding_pooling, event_scorers : torch.nn.Module, optional
         eATP and its classifiers.
     frame_scorer, instance_pooling : torch.nn.Module, optional
-        The RNN and iATP.
+        The RNN and iATP. Without iATP, each frame's score is its own weight in the clip's (linear softmax).
     initialisation : str
         `baseline` draws new weights as the official baseline does.
 
@@ -72,9 +72,13 @@ class EventNetwork(nn.Module):
         initialisation: Literal["default", "baseline"] = "default",
     ) -> None:
         super().__init__()
-        pairs = [(embedding_pooling, event_scorers), (frame_scorer, instance_pooling)]
-        if {pair.count(None) for pair in pairs} not in ({0}, {0, 2}):
-            raise ValueError("heads come in pairs: eATP with event scorers, and a frame scorer with iATP")
+        has_embedding, has_frames = embedding_pooling is not None, frame_scorer is not None
+        if has_embedding != (event_scorers is not None) or (
+            not has_frames and (instance_pooling or not has_embedding)
+        ):
+            raise ValueError(
+                "the heads are eATP with event scorers, a frame scorer with or without iATP, or both"
+            )
         if initialisation not in ("default", "baseline"):
             raise ValueError(f"initialisation must be default or baseline, not {initialisation}")
         self.front_end = front_end
@@ -98,9 +102,13 @@ class EventNetwork(nn.Module):
             embeddings, logits = self.embedding_pooling(sequence, lengths)
             scores["frames"] = logits.sigmoid()
             scores["embedding_clip"] = self.event_scorers(embeddings)
-        if self.frame_scorer is not None and self.instance_pooling is not None:
+        if self.frame_scorer is not None:
             scores["frames"], states = self.frame_scorer(sequence, lengths)
-            scores["instance_clip"] = self.instance_pooling(scores["frames"], states, lengths)
+            if self.instance_pooling is None:
+                frames = scores["frames"] * mask_for(scores["frames"], lengths)
+                scores["instance_clip"] = frames.square().sum(dim=1) / frames.sum(dim=1).clamp_min(1e-7)
+            else:
+                scores["instance_clip"] = self.instance_pooling(scores["frames"], states, lengths)
         return HeadScores(sequence, lengths, **scores, time_pooling=self.time_pooling)
 
 

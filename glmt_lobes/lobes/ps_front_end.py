@@ -42,6 +42,9 @@ class PSFrontEnd(nn.Module):
         Each block's channels, the odd side of its kernel, and how many bands it pools into one.
     momentum : float
         BatchNorm's, in PyTorch's sense.
+    projection : int, optional
+        Features out of a last linear layer and ReLU, which joins the bands that are left. Pooling them all
+        away would lose a sound's pitch.
 
     Example
     -------
@@ -58,6 +61,7 @@ class PSFrontEnd(nn.Module):
         kernel_sizes: Sequence[int] = (5, 5, 3),
         band_pooling: Sequence[int] = (8, 4, 4),
         momentum: float = 0.1,
+        projection: int | None = None,
     ) -> None:
         super().__init__()
         check_numbers(1, filters=filters)
@@ -66,12 +70,16 @@ class PSFrontEnd(nn.Module):
         self.input_norm = nn.BatchNorm2d(1, eps=1e-3, momentum=momentum)
         shapes = zip([1, *filters[:-1]], filters, kernel_sizes, band_pooling, strict=True)
         self.blocks = nn.ModuleList(_Block(*shape, momentum) for shape in shapes)
+        self.projection = None
+        if projection is not None:
+            self.projection, self.output_size = nn.Linear(self.output_size, projection), projection
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         maps = self._first_block(features, lengths)
         for block in list(self.blocks)[1:]:
             maps = block(maps.contiguous(memory_format=torch.channels_last), lengths)
-        return as_sequence(maps)
+        sequence = as_sequence(maps)
+        return sequence if self.projection is None else self.projection(sequence).relu()
 
     @cpu_kernel(fused_input_block)
     def _first_block(self, features: Tensor, lengths: Tensor | None) -> Tensor:

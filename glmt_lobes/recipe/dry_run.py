@@ -65,7 +65,7 @@ def check_settings(settings: Settings, n_classes: int | None = None) -> dict[str
     if hparams.get("tag_encoder") is None and (names := needing("embeddings", hparams["losses"])):
         raise GlmtError(f"the loss {names[0]} needs a tag_encoder")
     with _slot("batch_plan"):
-        list(hparams["batch_plan"](Corpus((), (_CLIP,), (_CLIP,), (_CLIP,), {}, {}, {})).streams)
+        list(hparams["batch_plan"](Corpus((), (_CLIP,), (_CLIP,), (_CLIP,), {}, {}, {}, (_CLIP,))).streams)
     with _slot("opt_class"):
         optimizer = hparams["opt_class"]([torch.nn.Parameter(torch.zeros(2, 2))])
         optimizer.step()

@@ -25,7 +25,7 @@ from glmt_lobes.recipe.pretraining import load_starting_weights
 from glmt_lobes.recipe.settings import Settings
 from glmt_lobes.runs import record as records
 from glmt_lobes.runs.checkpoints import AtomicCheckpointer
-from glmt_lobes.runs.results import listed_once, write_history, write_results
+from glmt_lobes.runs.results import Run, listed_once, write_history, write_results
 from glmt_lobes.runs.tags import read_tags, write_tags
 from glmt_lobes.runs.tuning import tune_run
 from glmt_lobes.training import processes
@@ -90,8 +90,9 @@ class Experiment:
             place = records.set_aside(self.folder)
             logger.warning("The starting weights have changed, so its old run is in %s", place)
         elif earlier and records.is_finished(self.folder, earlier, self.hparams["number_of_epochs"]):
-            if self.hparams["tune_decoding"] and not earlier["settings"].get("tune_decoding"):
-                tune_run(self.folder)
+            tuning, ceiling = Run(self.folder).results["tuning"], self.hparams["max_false_alarms"]
+            if not tuning or (ceiling is not None and ceiling != tuning.get("max_false_alarms")):
+                self._tune()
             return True
         return False
 
@@ -106,6 +107,7 @@ class Experiment:
             guide = partial(read_tags, self._source.folder)
         tags = hasattr(self._brain_class, "tag")
         self._data = make_loaders(self.settings, hparams, self.corpus, guide, tags)
+        hparams["validation_windows"] = self._data.validation_windows
         hparams["train_loggers"] = [FileTrainLogger(self.folder / "train_log.txt", precision=4)]
         if hparams["tensorboard"]:
             try:
@@ -133,7 +135,12 @@ class Experiment:
         write_history(folder, brain.progress.epochs, brain.scoring.whole)
         chosen = write_results(
             folder,
-            {"system": system, "seed": hparams["seed"], "outside_data": outside_data},
+            {
+                "system": system,
+                "seed": hparams["seed"],
+                "outside_data": outside_data,
+                "collar": hparams["collar"],
+            },
             {split: (clips, corpus.listed_clips[split]) for split, clips in corpus.test_sets.items()},
             scores,
             hparams["decode_settings"],
@@ -152,9 +159,12 @@ class Experiment:
         detector = brain.scoring.detectors[chosen]
         model = SavedModel(detector, corpus.labels, hparams["window_seconds"], hparams["decode_settings"])
         save_model(folder / "model", model, self.settings.architecture(network, entry), card)
-        if hparams["tune_decoding"]:
-            tune_run(folder)
+        self._tune()
         records.write_record(folder, self._record, finished_epochs=len(brain.progress.epochs))
+
+    def _tune(self) -> None:
+        if self.hparams["tune_decoding"] or self.hparams["max_false_alarms"] is not None:
+            tune_run(self.folder, self.hparams["max_false_alarms"])
 
     def _system(self) -> str:
         system = str(self.hparams["system"])

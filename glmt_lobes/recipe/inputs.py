@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,11 @@ from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip
 from glmt_lobes.core.yaml_trees import flattened
-from glmt_lobes.data.batches import ClipDataset, collate
+from glmt_lobes.data.batches import ClipDataset, InOrder, collate
 from glmt_lobes.data.feature_cache import FeatureCache
 from glmt_lobes.data.sampler import StreamBatchSampler
 from glmt_lobes.data.survey import cache_folder
+from glmt_lobes.data.windows import in_windows, is_long
 from glmt_lobes.lobes.features import LogMel, feature_grid
 from glmt_lobes.lobes.pretrained_encoder import PretrainedEncoder
 from glmt_lobes.recipe.dry_run import probe
@@ -28,8 +30,6 @@ from glmt_lobes.recipe.settings import Settings
 from glmt_lobes.training import processes
 
 logger = logging.getLogger(__name__)
-
-_CLIPS_AT_ONCE = 16  # In float32, about as much memory as a training step.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Loaders:
     training: DataLoader
     validation: DataLoader  #: Chooses the best epoch.
     test_sets: Mapping[str, DataLoader]  #: "validation", and "eval" where there is one.
+    #: For a brain that tags, with the encoder's embeddings.
     unlabelled: DataLoader
+    validation_windows: DataLoader
 
 
 def make_loaders(
@@ -52,22 +54,37 @@ def make_loaders(
     corpus, selection = _split_for_selection(whole, hparams.get("held_out_strong_share", 0))
     grid, device = feature_grid(hparams["compute_features"]), hparams["device"]
     logger.info("Features are cached in %s", cache_folder(hparams))
-    every_clip = [*whole.training, *(clip for clips in whole.test_sets.values() for clip in clips)]
-    features = _filled_cache(settings, hparams, "compute_features", grid.sample_rate, every_clip)
+    plan = hparams["batch_plan"](corpus)
+    if plan.clips and (guide or hparams.get("tag_encoder") is not None):
+        raise GlmtError(
+            "PT's tags and an encoder's embeddings are of whole clips, and don't go with random crops"
+        )
+    trained_on = plan.clips or corpus.training
+    is_too_long = partial(is_long, window_seconds=hparams["window_seconds"])
+    windows = in_windows(selection, hparams["window_seconds"]) if tags else ()
+    tested = [
+        clip for clips in (selection, *whole.test_sets.values()) for clip in clips if not is_too_long(clip)
+    ]
+    features = _filled_cache(
+        settings,
+        hparams,
+        "compute_features",
+        grid.sample_rate,
+        [*trained_on, *tested, *windows, *(corpus.unlabelled if tags else ())],
+    )
     embeddings = None
     if (encoder := hparams.get("tag_encoder")) is not None:
-        needed = [*corpus.training, *selection] if tags else corpus.training
+        needed = [*corpus.training, *windows]
         embeddings = _filled_cache(settings, hparams, "tag_encoder", encoder.sample_rate, needed)
         if hparams["encoder_size"] not in (None, size := embeddings.read(needed[0]).shape[1]):
             raise GlmtError(f"the encoder gives {size} features: set encoder_size to that")
-    hparams["modules"]["normalizer"].fit((features.read(clip), clip.synthetic) for clip in corpus.training)
+    hparams["modules"]["normalizer"].fit((features.read(clip), clip.synthetic) for clip in trained_on)
 
     def in_order(clips: Sequence[Clip], with_embeddings: bool = False) -> DataLoader:
         share = [clips[row] for row in processes.own_share(len(clips))]
         dataset = ClipDataset(share, corpus.labels, grid, features, embeddings if with_embeddings else None)
-        return DataLoader(dataset, _CLIPS_AT_ONCE, collate_fn=collate)
+        return DataLoader(InOrder(dataset, is_too_long), batch_size=None)
 
-    plan = hparams["batch_plan"](corpus)
     steps = max(plan.natural_steps, hparams["min_steps_per_epoch"])
     steps = min(steps, hparams["max_steps_per_epoch"] or steps)
     place = processes.rank(), processes.world_size()
@@ -84,7 +101,9 @@ def make_loaders(
         pin_memory=device.startswith("cuda"),
     )
     test_sets = {split: in_order(clips) for split, clips in corpus.test_sets.items()}
-    return Loaders(training, in_order(selection, tags), test_sets, in_order(corpus.unlabelled, tags))
+    return Loaders(
+        training, in_order(selection), test_sets, in_order(corpus.unlabelled, tags), in_order(windows, tags)
+    )
 
 
 def _split_for_selection(corpus: Corpus, held_out_share: float) -> tuple[Corpus, Sequence[Clip]]:

@@ -36,6 +36,7 @@ class Settings:
 
     def __init__(self, path: Path, presets: Sequence[str] = ()) -> None:
         self.source, self._tree = path, read_tree(path)
+        self.changed: set[str] = set()  #: By presets and options.
         upgrade_hyperparams(self._tree)
         self.stage = str(self._tree.get("stage"))
         self.based_on = str(self._tree.get("based_on", self.stage))
@@ -100,6 +101,7 @@ class Settings:
             _update(self._tree[key], value)
         else:
             self._tree[key] = value
+        self.changed.add(key)
         vars(self).pop("_resolved", None)
 
     @cached_property

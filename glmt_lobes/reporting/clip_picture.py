@@ -1,6 +1,6 @@
 """One clip as a spectrogram, over its true events, the model's scores and its detections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from glmt_lobes.runs.results import Run
 
 _TRUTH, _DETECTED, _SCORE = "#b7e0bd", "#d9480f", "#1c4f8c"
 _FFT = 512
+_MOST_FRAMES = 2000  # Only the start of a long recording is shown.
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,14 @@ def best_and_worst(run: Run, count: int) -> tuple[list[Example], list[Example]]:
     """Clips of the run's last test set, by hits less errors, under the model's decoding."""
     split, settings = run.splits[-1], run.settings("decoding")
     clips, scores = run.clips(split), run.scores(run.detector, split)
-    counts = quick_counts(clips, ScoreSet(scores), settings)
+    counts = quick_counts(clips, ScoreSet(scores), settings, run.collar)
     hits, predicted, actual = (part.sum(axis=1) for part in (counts.hits, counts.predicted, counts.actual))
     false_positives, misses = predicted - hits, actual - hits
     order = np.argsort(false_positives + misses - hits, kind="stable").tolist()
 
     def example(number: int) -> Example:
         clip, item, samples = clips[number], scores[number], None
+        clip = replace(clip, duration=min(clip.duration, item.grid.seconds(_MOST_FRAMES)))
         if clip.audio.is_file() and probe_file(clip.audio).digest == clip.digest:
             samples = read_audio(clip.audio, item.grid.sample_rate, clip.start, clip.duration)
         tallies = (int(hits[number]), int(false_positives[number]), int(misses[number]))
@@ -57,20 +59,20 @@ def best_and_worst(run: Run, count: int) -> tuple[list[Example], list[Example]]:
 def clip_figure(example: Example) -> Figure:
     clip, scores = example.clip, example.scores
     shown = sorted({*(clip.tags or ()), *(event.label for event in example.detected)})
-    shown = shown or [scores.labels[int(scores.clip.argmax())]]
+    shown = shown or [scores.labels[int(scores.frames.max(axis=0).argmax())]]
     heights = [1.7] * (example.samples is not None) + [0.5] * len(shown)
     figure = Figure((WIDTH, sum(heights) + 0.8))
     rows = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
     rows[-1].set(xlabel="Seconds", xlim=(0, clip.duration))
     if example.samples is not None:
         _draw_spectrogram(rows.pop(0), example.samples, scores.grid.sample_rate)
-    times = [scores.grid.seconds(frame + 0.5) for frame in range(len(scores.frames))]
+    times = [scores.grid.seconds(frame + 0.5) for frame in range(min(len(scores.frames), _MOST_FRAMES))]
     truth = [Event(tag, 0, clip.duration) for tag in clip.tags or ()] if clip.events is None else clip.events
     for label, axes in zip(shown, rows, strict=True):
         for events, band, colour in ((truth, (0, 1), _TRUTH), (example.detected, (-0.3, 0.2), _DETECTED)):
             spans = [(event.onset, event.offset - event.onset) for event in events if event.label == label]
             axes.broken_barh(spans, band, color=colour, linewidth=0)
-        axes.plot(times, scores.frames[:, scores.labels.index(label)], color=_SCORE, lw=1)
+        axes.plot(times, scores.frames[: len(times), scores.labels.index(label)], color=_SCORE, lw=1)
         axes.set(ylim=(-0.35, 1.05), yticks=(0, 1))
         axes.set_ylabel(label, rotation=0, ha="right", va="center")
     handles = [Patch(color=_TRUTH), Line2D([], [], color=_SCORE), Patch(color=_DETECTED)]

@@ -7,10 +7,13 @@ from statistics import fmean, stdev
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.evaluation.bootstrap import RESAMPLES, paired_difference
+from glmt_lobes.evaluation.counts import COLLAR
+from glmt_lobes.evaluation.psds import SCENARIOS
+from glmt_lobes.evaluation.tallies import TALLIES
 from glmt_lobes.reporting.published import published_figures
 from glmt_lobes.reporting.rows import ADAPTIVE, FIXED, GIVEN, TUNED, UNTUNED, Row, measure_rows
 from glmt_lobes.reporting.systems import BASELINE, ComparisonGroup, OutsideFile, gather
-from glmt_lobes.reporting.tables import SELECTION_NOTE, Cell, Figure, Table, heading
+from glmt_lobes.reporting.tables import SELECTION_NOTE, ZERO_PSDS_NOTE, Cell, Figure, Table, heading
 
 _MAIN_METRICS = ("event_f1", "segment_f1", "psds1", "psds2")
 _PSDS_2020 = ("psds_2020", "psds_2020_cross_trigger", "psds_2020_macro")
@@ -19,6 +22,10 @@ _UNITS = "F1 is in percent; ± is the standard deviation over seeds."
 _MODELS_NOTE = "Each run's detector is chosen on validation, and tuned decoding is fitted there."
 _FIXED_NOTE = "The window is 33 of the paper's frames (0.53 s); the baseline keeps its own."
 _PSDS_2020_NOTE = "CT also counts cross-triggers, and ST the spread between classes."
+_TALLIES_NOTE = (
+    "Count error is the mean over recordings. A false alarm touches no true event of its class;"
+    " empty hours are those of recordings with no event."
+)
 _PUBLISHED_NOTE = "Published rows are from Yen et al. (DCASE 2020), and were not measured here."
 
 
@@ -32,9 +39,15 @@ class Comparison:
 
     def tables(self) -> list[Table]:
         has_tags_only = any(reference.events is None for reference in self.group.references.values())
-        metrics = [*_MAIN_METRICS, "tagging_f1"] if has_tags_only else _MAIN_METRICS
+        main = self.group.references["validation"].matching.metric
+        metrics = ["iou_f1", *_MAIN_METRICS] if main == "iou_f1" else [*_MAIN_METRICS]
+        if has_tags_only:
+            metrics.append("tagging_f1")
+        kind = "iou" if main == "iou_f1" else "event"
+        others = [f"{kind}_precision", f"{kind}_recall", *TALLIES, *(m for m in ["iou_f1"] if m != main)]
         parts = [
             ("Models", (UNTUNED, TUNED), metrics, [_MODELS_NOTE, *self.group.notes]),
+            ("Precision, recall and counts", (UNTUNED, TUNED), others, [_TALLIES_NOTE]),
             ("Fixed window, as in the paper's Table 2", (FIXED,), metrics, [_FIXED_NOTE]),
             ("Adaptive windows, as in the paper's Table 3", (ADAPTIVE,), metrics, []),
             ("PSDS of DCASE 2020", (UNTUNED, TUNED), _PSDS_2020, [_PSDS_2020_NOTE]),
@@ -42,11 +55,12 @@ class Comparison:
         tables = []
         for title, decodings, shown, notes in parts:
             rows = [row for row in self.rows if row.decoding in (*decodings, GIVEN)]
-            tables += [self._figures(title, rows, shown, notes), self._differences(title, rows, shown)]
+            if rows:
+                tables += [self._figures(title, rows, shown, notes), self._differences(title, rows, shown)]
         return [table for table in tables if table.rows and len(table.header) > table.names]
 
     def validation_score(self, row: Row) -> float:
-        metric = "tagging_f1" if self.group.references["validation"].events is None else "event_f1"
+        metric = self.group.references["validation"].matching.metric
         return fmean(seed.values[metric] for seed in row.seeds["validation"])
 
     def _strongest_baseline(self) -> str | None:
@@ -81,6 +95,14 @@ class Comparison:
             lines.insert(place, [f"{detector}, published", decoding, "-", *cells])
             detectors.insert(place, None)
         notes = [SELECTION_NOTE, _UNITS, *notes]
+        if any(
+            isinstance(cell, Figure) and cell.metric == "psds1" and not cell.value
+            for line in lines
+            for cell in line
+        ):
+            notes.append(ZERO_PSDS_NOTE)
+        if (collar := references["validation"].collar) != COLLAR:
+            notes.append(f"Event F1 has a collar of {collar:g} s, where DCASE's is {COLLAR} s.")
         if published:
             notes.append(_PUBLISHED_NOTE)
         header = [*_NAMES, *(heading(*column) for column in columns)]
@@ -97,6 +119,8 @@ class Comparison:
         metrics = [
             m for m in metrics if any(row.having(m, split) and base.having(m, split) for row, base in pairs)
         ]
+
+        metrics = [metric for metric in metrics if metric.endswith("f1") or metric in SCENARIOS]
 
         def difference(row: Row, base: Row, metric: str) -> Figure | None:
             if not (row.having(metric, split) and base.having(metric, split)):
@@ -123,10 +147,13 @@ def _names(row: Row) -> list[Cell]:
 
 
 def compare(
-    folders: Iterable[Path], outside: Sequence[OutsideFile] = (), baseline: str | None = None
+    folders: Iterable[Path],
+    outside: Sequence[OutsideFile] = (),
+    baseline: str | None = None,
+    collar: float | None = None,
 ) -> list[Comparison]:
     """One comparison for each group of runs that were scored on the same clips."""
-    groups = gather(folders, outside)
+    groups = gather(folders, outside, collar)
     names = [system.name(d) for c in groups for system in c.systems for d in [None, *system.detectors]]
     if taken := [file.name for file in outside if file.name in names]:
         raise GlmtError(f"a run is already called {taken[0]!r}: give the outside system another name")

@@ -1,6 +1,7 @@
 """The figures of Yen et al. (DCASE 2020), for test sets that are DESED's in full."""
 
 from glmt_lobes.decoding.settings import DESED_WINDOWS
+from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.reference import Reference
 
 _DESED_CLIPS = {"validation": 1168, "eval": 692}
@@ -31,6 +32,7 @@ def published_figures(
         split
         for split, reference in references.items()
         if set(reference.labels) == set(DESED_WINDOWS)
+        and reference.collar == COLLAR
         and len(reference.names) == reference.listed == _DESED_CLIPS[split]
     }
     return {

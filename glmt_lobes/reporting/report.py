@@ -48,7 +48,7 @@ def _section(comparison: Comparison, with_audio: bool) -> dict[str, Any]:
     reference = group.references[split]
     where = f"{split}: {reference.coverage}"
     models = [row for row in comparison.rows if row.decoding in (UNTUNED, GIVEN)]
-    metric = "tagging_f1" if reference.events is None else "event_f1"
+    metric = reference.matching.metric
     swept = [row for row in models if row.having("psds1", split)]
     charts = {
         "Learning curves, a line for each seed": learning_curves(group.systems),

@@ -62,6 +62,8 @@ def _decodings(run: Run, detector: str) -> dict[str, DecodeSettings]:
     if detector == run.detector:
         decodings[UNTUNED] = untuned
         decodings[TUNED] = run.settings("decoding") if run.results["tuning"] else fit_run(run).settings
+    if untuned.edges:  # The paper's windows are no part of that decoder.
+        return decodings
     # As in the paper's Table 2, the baseline's fixed window is its own.
     is_own_fixed = detector == BASELINE and len(set(untuned.windows.values())) == 1
     fixed = untuned.windows if is_own_fixed else dict.fromkeys(untuned.windows, FIXED_WINDOW)

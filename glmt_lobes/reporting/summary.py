@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.metrics import F1_METRICS, Figures
 from glmt_lobes.reporting.tables import (
     METRIC_NAMES,
     SELECTION_NOTE,
+    ZERO_PSDS_NOTE,
     Cell,
     Table,
     as_text,
@@ -16,15 +18,24 @@ from glmt_lobes.reporting.tables import (
 )
 from glmt_lobes.runs.results import SPLITS, find_runs
 
+#: A run's columns, by the metric that suits its clips.
+_SUMMARIES = {
+    "event_f1": ("event_f1", "segment_f1", "psds1"),
+    "iou_f1": ("iou_f1", "count_error", "false_alarms_per_hour"),
+    "tagging_f1": ("tagging_f1",),
+}
+
 
 def evaluation_text(figures: Figures) -> str:
     coverage = figures["coverage"]
+    main = figures["main_metric"]
+    shown = sorted(METRIC_NAMES, key=lambda metric: not metric.startswith(main.removesuffix("f1")))
     headline: list[list[Cell]] = [
-        [name, figure_or_none(metric, figures[metric]), coverage]
-        for metric, name in METRIC_NAMES.items()
+        [METRIC_NAMES[metric], figure_or_none(metric, figures[metric]), coverage]
+        for metric in shown
         if figures[metric] is not None
     ]
-    metrics = [metric for metric in F1_METRICS if figures[metric] is not None]
+    metrics = [metric for metric in shown if metric in F1_METRICS and figures[metric] is not None]
     counted = metrics[0].replace("f1", "counts")
     by_class = [
         [
@@ -44,7 +55,11 @@ def evaluation_text(figures: Figures) -> str:
             " kept as given for F1, merged for PSDS."
         )
     if figures["psds1"] is None and figures["event_f1"] is not None:
-        notes.append("PSDS needs --operating_points and --durations.")
+        notes.append("PSDS needs --operating_points and --durations, and false alarms an hour the latter.")
+    elif figures["psds1"] is not None and figures["psds1"] < 0.0005 < figures[main]:
+        notes.append(ZERO_PSDS_NOTE)
+    if figures["collar"] != COLLAR:
+        notes.append(f"Event F1 has a collar of {figures['collar']:g} s, where DCASE's is {COLLAR} s.")
     header = ["Class", *(METRIC_NAMES[metric] for metric in metrics), "Hits", "False positives", "Misses"]
     return as_text(
         [
@@ -56,18 +71,18 @@ def evaluation_text(figures: Figures) -> str:
 
 def _results_table(rows: list[tuple[str, Mapping[str, Any]]], notes: list[str]) -> Table:
     """A row for each name, from its figures by split."""
+    main = rows[0][1]["validation"].get("main_metric", "event_f1")
+    metrics = _SUMMARIES[main if rows[0][1]["validation"][main] is not None else "tagging_f1"]
     columns = [
-        (metric, split)
-        for metric in ("event_f1", "segment_f1", "psds1", "tagging_f1")
-        for split in SPLITS
-        if any(
-            found[split]
-            and found[split][metric] is not None
-            # Tags are shown only where there is nothing finer.
-            and (metric != "tagging_f1" or found[split]["event_f1"] is None)
-            for _, found in rows
-        )
+        (m, s)
+        for m in metrics
+        for s in SPLITS
+        if any((found[s] or {}).get(m) is not None for _, found in rows)
     ]
+    if "psds1" in metrics and all(
+        (found[s] or {}).get("psds1") in (0, None) for _, found in rows for s in SPLITS
+    ):
+        notes = [*notes, ZERO_PSDS_NOTE]
     sizes = dict.fromkeys(f"{s}: {found[s]['coverage']}" for _, found in rows for s in SPLITS if found[s])
     return Table(
         f"Results, with F1 in percent ({'; '.join(sizes)})",
@@ -79,19 +94,21 @@ def _results_table(rows: list[tuple[str, Mapping[str, Any]]], notes: list[str]) 
 
 def summary_table(folders: Iterable[Path]) -> str:
     """Every detector of some stages that were scored on the same clips. It reads `results.json` only."""
-    rows, notes = [], []
+    rows, notes, decodings = [], [], []
     for run in (run for folder in folders for run in find_runs(folder)):
         detectors = run.results["detectors"]
         rows += detectors.items()
         if run.results["decoding"] != run.results["untuned_decoding"]:
             rows.append((f"{run.detector}, tuned", run.results))
+        if run.results["tuning"]:
+            decodings.append(decoding_table(run.results["decoding"]))
         if len(detectors) > 1:
             notes.append(
                 f"The model in {run.folder} is {run.detector}, the best of its detectors on validation."
             )
         if run.results["outside_data"]:
             notes.append(f"{run.folder} used outside data: {run.results['outside_data']}.")
-    return as_text([_results_table(rows, notes)])
+    return as_text([*decodings, _results_table(rows, notes)])
 
 
 def tuning_text(results: Mapping[str, Any]) -> str:
@@ -101,13 +118,25 @@ def tuning_text(results: Mapping[str, Any]) -> str:
         f"Held-out {METRIC_NAMES[tuning['metric']]}, by cross-validation on validation: "
         f"{100 * before:.2f} untuned and {100 * after:.2f} tuned, a gain of {100 * (after - before):+.2f}."
     )
+    if (ceiling := tuning.get("max_false_alarms")) is not None:
+        verdict += (
+            f" The thresholds were then raised until validation had at most {ceiling:g} false alarms an hour."
+            " Other audio may have more, above all where validation is short."
+        )
     if settings == results["untuned_decoding"]:
-        return f"{verdict}\nTuning does not help here, so the model keeps its untuned decoding.\n"
-    columns = [settings[key] for key in ("gaps", "windows", "thresholds", "clip_thresholds")]
+        verdict += " Tuning does not help here, so the model keeps its untuned decoding."
+    rows = [(detector, results["detectors"][detector]), (f"{detector}, tuned", results)]
+    return as_text([decoding_table(settings), _results_table(rows, [verdict])])
+
+
+def decoding_table(settings: Mapping[str, Any]) -> Table:
+    if settings["edges"]:
+        columns = {"gaps": "Gap (s)", "windows": "Shortest (s)", "edges": "Edge", "thresholds": "Confidence"}
+    else:
+        columns = {"gaps": "Gap (s)", "windows": "Window (s)", "thresholds": "Threshold"}
+        columns["clip_thresholds"] = "Clip threshold"
     by_class = [
-        [label, *(f"{values[label]:.2f}" if label in values else None for values in columns)]
+        [label, *(f"{settings[key][label]:.3f}" if label in settings[key] else None for key in columns)]
         for label in settings["windows"]
     ]
-    rows = [(detector, results["detectors"][detector]), (f"{detector}, tuned", results)]
-    header = ["Class", "Gap (s)", "Window (s)", "Threshold", "Clip threshold"]
-    return as_text([Table("Tuned decoding", header, by_class), _results_table(rows, [verdict])])
+    return Table("The model's decoding", ["Class", *columns.values()], by_class)

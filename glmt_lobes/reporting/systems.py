@@ -62,12 +62,15 @@ class ComparisonGroup:
         return "eval" if "eval" in self.references else "validation"
 
 
-def gather(folders: Iterable[Path], outside: Sequence[OutsideFile] = ()) -> list[ComparisonGroup]:
+def gather(
+    folders: Iterable[Path], outside: Sequence[OutsideFile] = (), collar: float | None = None
+) -> list[ComparisonGroup]:
     runs = {run.folder.resolve(): run for folder in folders for run in find_runs(folder)}
     if not runs:
         raise GlmtError("compare takes its reference from a run folder; score lone files with glmt evaluate")
-    by_clips = defaultdict(list)
+    by_clips, collar = defaultdict(list), collar or next(iter(runs.values())).collar
     for run in runs.values():
+        run.collar = collar
         run.check_finished()
         clips = [
             [(c.name, c.digest, c.start, c.duration, c.tags, c.events) for c in run.clips(s)]

@@ -10,8 +10,16 @@ from glmt_lobes.core.text import aligned, inert
 
 METRIC_NAMES = {
     "event_f1": "Event F1",
+    "event_precision": "Event precision",
+    "event_recall": "Event recall",
+    "iou_f1": "IoU F1",
+    "iou_precision": "IoU precision",
+    "iou_recall": "IoU recall",
     "segment_f1": "Segment F1",
     "tagging_f1": "Tagging F1",
+    "count_error": "Count error",
+    "false_alarms_per_hour": "False alarms/h",
+    "false_alarms_per_empty_hour": "False alarms/empty h",
     "psds1": "PSDS1",
     "psds2": "PSDS2",
     "psds_2020": "PSDS 2020",
@@ -19,11 +27,15 @@ METRIC_NAMES = {
     "psds_2020_macro": "PSDS 2020 ST",
 }
 SELECTION_NOTE = "* Validation was used for selection, so its figures are optimistic."
+ZERO_PSDS_NOTE = (
+    "PSDS1 can be 0 beside a fair F1: it takes the spread between classes off their mean, and it counts only"
+    " settings with under 100 false positives an hour, which in a few minutes of audio is a handful."
+)
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A fraction, shown as the field does: F1 in percent, PSDS as it is. With an interval, a difference."""
+    """Shown as the field does: F1 in percent, and others as they are. With an interval, a difference."""
 
     metric: str
     value: float
@@ -34,7 +46,9 @@ class Figure:
 
     def __str__(self) -> str:
         def number(value: float, sign: str = "") -> str:
-            return f"{100 * value:{sign}z.2f}" if self.metric.endswith("f1") else f"{value:{sign}z.3f}"
+            if self.metric.endswith(("f1", "precision", "recall")):
+                return f"{100 * value:{sign}z.2f}"
+            return f"{value:{sign}z.3f}" if self.metric.startswith("psds") else f"{value:{sign}z.2f}"
 
         if self.interval:
             return "{} [{}, {}]".format(*(number(value, "+") for value in (self.value, *self.interval)))

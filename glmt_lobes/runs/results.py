@@ -11,13 +11,14 @@ from glmt_lobes.core.files import read_versioned_json, write_json
 from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.store import settings_from_json
-from glmt_lobes.evaluation.metrics import Figures, Output, score
+from glmt_lobes.evaluation.counts import COLLAR
+from glmt_lobes.evaluation.metrics import Output, score
 from glmt_lobes.evaluation.reference import Reference
 from glmt_lobes.runs import score_files
 from glmt_lobes.runs.record import EARLIER, Record, read_record
 
 RESULTS, HISTORY = "results.json", "history.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 lacks the collar, the IoU figures and the tallies.
 SPLITS = ("validation", "eval")
 _NEEDED = {
     "system",
@@ -60,7 +61,7 @@ def write_results(
 ) -> dict[str, Any]:
     """Save and score every detector, and choose one on validation. `results.json` comes last.
 
-    `facts` are the run's system, seed and outside_data. `scores` are by split, then by detector.
+    `facts` are the run's system, seed, outside_data and collar. `scores` are by split, then by detector.
     """
     for by_detector in scores.values():
         for detector, found in by_detector.items():
@@ -69,7 +70,7 @@ def write_results(
     (folder / RESULTS).unlink(missing_ok=True)
     figures: dict[str, dict[str, Any]] = {name: dict.fromkeys(SPLITS) for name in scores["validation"]}
     for split, (clips, listed) in test_sets.items():
-        reference = Reference.from_clips(clips, listed)
+        reference = Reference.from_clips(clips, listed, facts.get("collar", COLLAR))
         score_files.write_clips(_clips_path(folder, split), clips, listed)
         for detector, found in scores[split].items():
             score_files.write_scores(_scores_path(folder, split, detector), found)
@@ -78,7 +79,8 @@ def write_results(
             path = folder / "predictions" / split / f"{detector}.tsv"
             score_files.write_predictions(path, reference.names, output.events or ())
 
-    chosen = max(figures, key=lambda detector: _headline(figures[detector]["validation"]))
+    metric = Reference.from_clips(test_sets["validation"][0]).matching.metric
+    chosen = max(figures, key=lambda name: figures[name]["validation"][metric])
     for split, (clips, _) in test_sets.items():
         _write_model_output(folder, split, clips, ScoreSet(scores[split][chosen]), settings)
     results = {"format_version": FORMAT_VERSION, **facts, "detector": chosen, **figures[chosen]}
@@ -86,10 +88,6 @@ def write_results(
     results |= {"adaptive_windows": adaptive_windows, "detectors": figures}
     write_json(folder / RESULTS, results)
     return results
-
-
-def _headline(figures: Figures) -> float:
-    return figures["tagging_f1"] if figures["event_f1"] is None else figures["event_f1"]
 
 
 def _clips_path(folder: Path, split: str) -> Path:
@@ -108,8 +106,7 @@ def _write_model_output(
     score_files.write_predictions(
         folder / "predictions" / f"{split}.tsv", [clip.name for clip in clips], events
     )
-    curves = scores.levels(settings, sweep=True)
-    score_files.write_sed_scores(folder / "sed_scores" / split, clips, curves, scores.labels, scores.grid)
+    score_files.write_sed_scores(folder / "sed_scores" / split, clips, scores, settings)
 
 
 class Run:
@@ -123,6 +120,9 @@ class Run:
         self.system: str = self.results["system"]
         self.seed: int = self.results["seed"]
         self.detector: str = self.results["detector"]
+        self.collar: float = self.results.get("collar", COLLAR)
+        for key in ("decoding", "untuned_decoding"):  # With the defaults of what an older run lacks.
+            self.results[key] = asdict(self.settings(key))
         self.splits = tuple(split for split in SPLITS if self.results[split])
 
     def settings(self, key: str) -> DecodeSettings:
@@ -137,7 +137,7 @@ class Run:
         return self.test_sets[split][0]
 
     def reference(self, split: str) -> Reference:
-        return Reference.from_clips(*self.test_sets[split])
+        return Reference.from_clips(*self.test_sets[split], self.collar)
 
     def scores(self, detector: str, split: str) -> list[ClipScores]:
         path = _scores_path(self.folder, split, detector)

@@ -6,19 +6,19 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import check_format, read_versioned_json, replacing, write_json, write_text
-from glmt_lobes.core.types import Clip, ClipScores, Event, FrameGrid
+from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings, Event, FrameGrid
 from glmt_lobes.data.names import split_suffix
-from glmt_lobes.decoding.decode import frame_times
+from glmt_lobes.decoding.decode import ScoreSet, frame_times
 from glmt_lobes.decoding.levels import from_steps, to_steps
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # In format 1, each clip has one row of clip scores.
 
 
 def write_scores(path: Path, scores: Sequence[ClipScores]) -> None:
@@ -32,7 +32,8 @@ def write_scores(path: Path, scores: Sequence[ClipScores]) -> None:
             durations=[item.duration for item in scores],
             lengths=[len(item.frames) for item in scores],
             frames=np.concatenate([to_steps(item.frames) for item in scores]).T.copy(),
-            clip=np.stack([item.clip for item in scores], dtype=np.float32),
+            clip=np.vstack([item.clip for item in scores], dtype=np.float32),
+            is_long=[item.clip.ndim == 2 for item in scores],
         )
 
 
@@ -42,7 +43,10 @@ def read_scores(path: Path) -> list[ClipScores]:
             check_format(path, int(saved["format_version"]), FORMAT_VERSION)
             labels, grid = tuple(saved["labels"].tolist()), FrameGrid(*saved["grid"].tolist())
             frames = np.split(from_steps(saved["frames"]).T, np.cumsum(saved["lengths"])[:-1])
-            clips = zip(frames, saved["clip"], saved["durations"].tolist(), strict=True)
+            is_long = saved["is_long"] if "is_long" in saved else np.zeros(len(frames), bool)
+            rows = np.split(saved["clip"], np.cumsum(np.where(is_long, saved["lengths"], 1))[:-1])
+            gates = [part if long else part[0] for part, long in zip(rows, is_long, strict=True)]
+            clips = zip(frames, gates, saved["durations"].tolist(), strict=True)
             return [ClipScores(frames, clip, labels, grid, duration) for frames, clip, duration in clips]
     except FileNotFoundError:
         raise GlmtError(f"{path} is missing") from None
@@ -99,10 +103,9 @@ def write_predictions(path: Path, names: Sequence[str], events: Sequence[Sequenc
     write_text(path, _tsv([("filename", "onset", "offset", "event_label"), *rows]))
 
 
-def write_sed_scores(
-    folder: Path, clips: Sequence[Clip], curves: Sequence[np.ndarray], labels: Sequence[str], grid: FrameGrid
-) -> None:
-    """sed_scores_eval's format: a table for each clip, named as the audio, with a row for each frame."""
+def write_sed_scores(folder: Path, clips: Sequence[Clip], scores: ScoreSet, settings: DecodeSettings) -> None:
+    """sed_scores_eval's format: for each clip, a table of the curves that PSDS thresholds."""
+    labels = scores.labels
     folder.mkdir(parents=True, exist_ok=True)
     for stale in folder.glob("*.tsv"):
         stale.unlink()
@@ -110,9 +113,32 @@ def write_sed_scores(
     row_format = "%.3f\t%.3f" + "\t%.5g" * len(labels) + "\n"
     stems = [split_suffix(clip.name)[0] for clip in clips]
     uses = Counter(stems)
-    for clip, stem, values in zip(clips, stems, curves, strict=True):
-        times = frame_times(np.arange(len(values) + 1), grid, clip.duration)
+    for clip, stem, (times, values) in zip(clips, stems, _steps(clips, scores, settings), strict=True):
         rows = np.column_stack([times[:-1], times[1:], values])[times[:-1] < times[1:]]
         name = re.sub(r"[/\\%]", lambda mark: f"%{ord(mark[0]):02X}", stem if uses[stem] == 1 else clip.name)
         text = header + (row_format * len(rows)) % tuple(rows.ravel().tolist())
         (folder / f"{name}.tsv").write_text(text, encoding="utf-8")
+
+
+def _steps(
+    clips: Sequence[Clip], scores: ScoreSet, settings: DecodeSettings
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each clip's borders in seconds, and the levels between them. A peak is level at its confidence."""
+    if not settings.edges:
+        for clip, levels in zip(clips, scores.levels(settings, sweep=True), strict=True):
+            yield frame_times(np.arange(len(levels) + 1), scores.grid, clip.duration), levels
+        return
+    peaks: list[list[tuple[int, float, float, float]]] = [[] for _ in clips]
+    for column, label in enumerate(scores.labels):
+        table, confidences = scores.peaks(column, settings)
+        for number, onset, offset, confidence in zip(
+            table.clip, table.onset, table.offset, confidences, strict=True
+        ):
+            if round(offset - onset, 3) >= settings.windows[label]:
+                peaks[number].append((column, onset, offset, confidence))
+    for clip, found in zip(clips, peaks, strict=True):
+        times = np.unique([0, round(clip.duration, 3), *(time for peak in found for time in peak[1:3])])
+        levels = np.zeros((len(times) - 1, len(scores.labels)))
+        for column, onset, offset, confidence in found:
+            levels[slice(*np.searchsorted(times, [onset, offset])), column] = confidence
+        yield times, levels

@@ -24,7 +24,7 @@ from glmt_lobes.runs.checkpoints import Progress
 from glmt_lobes.training import processes
 from glmt_lobes.training.augment.augmenter import Augmenter
 from glmt_lobes.training.guard import StepGuard
-from glmt_lobes.training.losses.terms import active
+from glmt_lobes.training.losses.terms import Outputs, active
 from glmt_lobes.training.schedule import RateSetter
 from glmt_lobes.training.scoring import Scoring
 
@@ -37,8 +37,9 @@ _SYNC_STEPS = 10
 class EventBrain(speechbrain.Brain):
     """Trains its modules by the YAML's `losses`, and keeps each detector's best epoch.
 
-    A subclass adds `compute_forward(batch, stage)`, whose result each loss gets. `self.modules` has the
-    modules as DDP wraps them, and `self.networks` has them bare. A loss with parameters joins them.
+    By itself it learns from labels alone. A subclass changes `compute_forward(batch, stage)`, whose result
+    each loss gets. `self.modules` has the modules as DDP wraps them, and `self.networks` has them bare. A
+    loss with parameters joins them.
 
     Arguments
     ---------
@@ -56,9 +57,9 @@ class EventBrain(speechbrain.Brain):
     Example
     -------
     >>> from glmt_lobes import Outputs
-    >>> class Supervised(EventBrain):
+    >>> class TwoViews(EventBrain):
     ...     def compute_forward(self, batch, stage):
-    ...         return Outputs(self.modules.student(self.view(batch), batch.lengths))
+    ...         return Outputs(*(self.modules.student(self.view(batch), batch.lengths) for _ in range(2)))
     """
 
     student = "student"  #: The module that takes the starting weights.
@@ -91,13 +92,17 @@ class EventBrain(speechbrain.Brain):
 
     def augment(self, batch: Batch) -> Batch:
         """Changes that move the targets too. `compute_forward` and the losses get the result."""
-        return self.augmenter.rearrange(batch)
+        batch = self.augmenter.rearrange(batch)
+        return self.hparams.mixup(batch) if hasattr(self.hparams, "mixup") else batch
 
     def view(self, batch: Batch, noise: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """A network's input: the features with a fresh distortion, then `noise` in dB, then normalised."""
         features = self.augmenter.distort(batch.features)
         features = self.networks.normalizer(noise(features) if noise else features, batch.synthetic)
         return self.augmenter.transform(features, batch.lengths)
+
+    def compute_forward(self, batch: Batch, stage: Stage) -> Any:
+        return Outputs(self.modules[self.student](self.view(batch), batch.lengths))
 
     def compute_objectives(self, predictions: Any, batch: Batch, stage: Stage) -> Tensor:
         """The sum of the losses' means. `self.terms` keeps each by name."""
@@ -206,18 +211,18 @@ class EventBrain(speechbrain.Brain):
         return total / max(steps, 1)
 
     @torch.no_grad()
-    def evaluate_batch(self, batch: Batch, stage: Stage) -> None:
+    def evaluate_batch(self, batch: Batch | Clip, stage: Stage) -> None:
         """A test is in float32, as `glmt detect` is."""
-        is_test = stage == Stage.TEST
-        with self.evaluation_ctx if is_test else self.training_ctx:
-            self.scoring.add(
-                batch.to(self.device), self.scoring.detectors if is_test else self.scoring.whole.values()
-            )
+        if stage == Stage.TEST:
+            self.scoring.add(batch, self.scoring.detectors, self.device, self.evaluation_ctx)
+        else:
+            self.scoring.add(batch, self.scoring.whole.values(), self.device, self.training_ctx)
 
     def validation_figures(self, clips: Sequence[Clip]) -> dict[str, float]:
         """A figure for each network that keeps its best epoch."""
-        decoding, whole = self.hparams.decode_settings, self.scoring.whole
-        return {key: selection_score(clips, self.scoring.scores(whole[key]), decoding) for key in whole}
+        decoding, collar = self.hparams.decode_settings, self.hparams.collar
+        scores = {network: self.scoring.scores(name) for network, name in self.scoring.whole.items()}
+        return {network: selection_score(clips, found, decoding, collar) for network, found in scores.items()}
 
     def on_stage_end(self, stage: Stage, stage_loss: float, epoch: Any = None) -> None:
         if stage == Stage.TRAIN:
@@ -256,7 +261,7 @@ class EventBrain(speechbrain.Brain):
                 self.networks[name].load_state_dict(best["weights"])
 
     def keeps_best_epoch(self, network: str) -> bool:
-        return True
+        return not getattr(self.hparams, "keep_last_epoch", False)
 
     def evaluate(
         self,

@@ -8,7 +8,10 @@ from torch import nn
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, ClipScores
+from glmt_lobes.data.audio import stream_audio
 from glmt_lobes.data.batches import Batch
+from glmt_lobes.inference.clip_scorer import window_scorer
+from glmt_lobes.inference.windows import joined
 from glmt_lobes.lobes.network import Detector
 from glmt_lobes.lobes.padding import counts_of
 from glmt_lobes.training import processes
@@ -18,7 +21,7 @@ class Scoring:
     def __init__(self, hparams: Mapping[str, Any], networks: nn.ModuleDict) -> None:
         self.detectors: dict[str, Detector] = {}
         self.whole: dict[str, str] = {}  #: For each network, the detector that has all its heads.
-        self._labels = hparams.get("labels", ())
+        self._labels, self._window_seconds = hparams.get("labels", ()), hparams["window_seconds"]
         known = [name for name, module in networks.items() if hasattr(module, "time_pooling")]
         for name, entry in hparams["detectors"].items():
             if not isinstance(entry, dict) or entry.get("network") not in known:
@@ -34,15 +37,26 @@ class Scoring:
         self._clips: list[Clip] = []
         self._scores: dict[str, list[ClipScores]] = defaultdict(list)
 
-    def add(self, batch: Batch, names: Iterable[str]) -> None:
-        """Clips count as real, as they do in `glmt detect`."""
-        self._clips += batch.clips
+    def add(self, batch: Batch | Clip, names: Iterable[str], device: str, precision: Any) -> None:
+        """Clips count as real, and a long recording goes through the windows of `glmt detect`."""
+        self._clips += [batch] if isinstance(batch, Clip) else batch.clips
         for name in names:
-            frames, tags, lengths = self.detectors[name].score_features(batch.features, batch.lengths)
-            counts, grid = counts_of(frames, lengths), self.detectors[name].grid
-            rows = zip(batch.clips, counts, frames.cpu().numpy(), tags.cpu().numpy(), strict=True)
+            detector = self.detectors[name].to(device)
+            if isinstance(batch, Clip):
+                audio = stream_audio(batch.audio, detector.sample_rate, batch.start, batch.duration)
+                windows = window_scorer(detector, self._labels, self._window_seconds, precision)
+                self._scores[name].append(joined(list(windows.pieces(audio, batch.name))))
+                continue
+            batch = batch.to(device)
+            with precision:
+                frames, tags, lengths = detector.score_features(batch.features, batch.lengths)
+            rows = zip(
+                batch.clips, counts_of(frames, lengths), frames.cpu().numpy(), tags.cpu().numpy(), strict=True
+            )
             for clip, count, frame, tag in rows:
-                self._scores[name].append(ClipScores(frame[:count], tag, self._labels, grid, clip.duration))
+                self._scores[name].append(
+                    ClipScores(frame[:count], tag, self._labels, detector.grid, clip.duration)
+                )
 
     def clips(self) -> list[Clip]:
         return processes.joined(self._clips)

@@ -6,6 +6,7 @@ import tarfile
 import pytest
 
 from glmt_lobes import cli
+from glmt_lobes.reporting.tables import METRIC_NAMES
 
 HEADER = "filename\tonset\toffset\tevent_label\n"
 TWO_CLASSES = ["a.wav 1 3 Dog", "b.wav 2 5 Cat"]
@@ -104,10 +105,8 @@ def test_every_figure_says_when_clips_are_missing(evaluate):
     reference = [f"{n}.wav 1 3 Dog" for n in range(1168)]
     have = [f"{n}.wav" for n in range(962)]
     text = evaluate(reference, reference[:962], durations=have, points=[reference[:962]], text=True)
-    figures = [
-        line for line in text.splitlines() if line.startswith(("Event", "Segment", "Tagging", "PSDS", "Each"))
-    ]
-    assert len(figures) == 9 and all(line.endswith("962 of 1,168 clips") for line in figures)
+    figures = [line for line in text.splitlines() if line.startswith((*METRIC_NAMES.values(), "Each"))]
+    assert len(figures) == 16 and all(line.endswith("962 of 1,168 clips") for line in figures)
     assert "no duration for '962.wav'" in evaluate(reference, reference[:963], durations=have)
 
 

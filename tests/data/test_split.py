@@ -47,8 +47,8 @@ def test_no_part_or_copy_of_a_validation_recording_is_trained_on(tmp_path):
     shutil.copytree(tmp_path / "strong", tmp_path / "unlabelled")
     corpus = prepare(tmp_path)
     validation = corpus.test_sets["validation"]
-    assert [clip.start for clip in validation] == [0, 10, 20]
-    assert (len(corpus.strong), len(corpus.unlabelled), corpus.listed_clips) == (12, 12, {"validation": 3})
+    assert [(clip.start, clip.duration) for clip in validation] == [(0, 30)]
+    assert (len(corpus.strong), len(corpus.unlabelled), corpus.listed_clips) == (12, 12, {"validation": 1})
     assert {clip.digest for clip in validation}.isdisjoint(clip.digest for clip in corpus.training)
 
 

@@ -79,7 +79,7 @@ def test_a_model_keeps_the_settings_that_it_had(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda content: content.update(format_version=2), "upgrade glmt"),
+        (lambda content: content.update(format_version=3), "upgrade glmt"),
         (lambda content: content.pop("settings"), "damaged"),
         (lambda content: content["settings"].update(windows=3), "damaged"),
         (lambda content: content["settings"].update(windows={}), "Dog has some of its settings but not all"),

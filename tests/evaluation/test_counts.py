@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 
 from glmt_lobes.core.types import Clip, Event
 from glmt_lobes.decoding.settings import build_settings
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation import official
-from glmt_lobes.evaluation.counts import event_counts, matched, segment_counts
+from glmt_lobes.evaluation.counts import BY_IOU, Matching, event_counts, matched, segment_counts
+from glmt_lobes.evaluation.metrics import Output, score
+from glmt_lobes.evaluation.reference import Reference
 from glmt_lobes.evaluation.selection import selection_score, tagging_f1
+from glmt_lobes.evaluation.tallies import TALLIES, is_false_alarm
 from tests.evaluation.runs import LABELS, make_clips, make_scores
 
 # Tenths of a second put many pairs on the collar, and let one event match several.
@@ -93,3 +97,50 @@ def test_tagging_f1_by_hand():
     tagged = [Clip("", None, "", 0, 1, tags=frozenset(tags)) for tags in ("a", "ab", "")]
     scores = np.array([[0.9, 0.1, 0.9], [0.2, 0.8, 0.1], [0.1, 0.1, 0.1]])
     assert tagging_f1(tagged, scores, "abc") == pytest.approx((2 / 3 + 1) / 2)
+
+
+def plain_iou_hits(truth, found):
+    def matches(a, b):
+        shared = round(min(a.offset, b.offset) - max(a.onset, b.onset), 6)
+        return (
+            a.label == b.label and 0 < round(max(a.offset, b.offset) - min(a.onset, b.onset), 6) <= 2 * shared
+        )
+
+    pairs = np.array([[matches(a, b) for b in found] for a in truth]).reshape(len(truth), len(found))
+    return pairs[linear_sum_assignment(pairs, maximize=True)].sum()
+
+
+@settings(max_examples=100)
+@given(clips)
+def test_iou_hits_and_false_alarms_equal_their_definitions(pairs):
+    truth, found = (EventTable.from_events(side, "ab") for side in zip(*pairs, strict=True))
+    assert matched(truth, found, BY_IOU).sum() == sum(plain_iou_hits(*pair) for pair in pairs)
+    expected = [
+        not any(
+            e.label == guess.label and e.onset <= guess.offset and guess.onset <= e.offset for e in events
+        )
+        for events, guesses in pairs
+        for guess in guesses
+    ]
+    assert is_false_alarm(truth, found).tolist() == expected
+
+
+@given(clips, st.sampled_from([0.05, 1.0, 3.0]))
+def test_another_collar_equals_sed_evals(pairs, collar):
+    sides = list(zip(*pairs, strict=True))
+    tables = [EventTable.from_events(side, "ab") for side in sides]
+    scorer = official.EventBasedMetrics(["a", "b"], t_collar=collar, percentage_of_length=0.2)
+    expected = plain_counts(scorer, pairs)
+    assert totals(event_counts(*tables, (len(pairs), 2), Matching(collar=collar))) == expected
+    assert totals(official.official_event_counts(*sides, "ab", collar)) == expected
+
+
+def test_the_figures_for_counting_by_hand():
+    bout = (Event("a", 1, 1.4), Event("a", 1.4, 1.8), Event("a", 3, 3.4))
+    reference = Reference(("x", "y"), (frozenset("a"), frozenset()), (bout, ()), (1200.0, 600.0), 2)
+    # One detection covers two events, one is right, and the empty recording has two of different classes.
+    found = [[Event("a", 0.9, 1.9), Event("a", 3, 3.3)], [Event("a", 5, 6), Event("b", 7, 8)]]
+    figures = score(reference, Output.from_events(found))
+    assert figures["main_metric"] == "iou_f1"
+    assert [figures[f"iou_{name}"] for name in ("f1", "precision", "recall")] == pytest.approx([1 / 3] * 3)
+    assert [figures[name] for name in TALLIES] == pytest.approx([(1 + 2) / 2, 2 / 0.5, 2 * 6])

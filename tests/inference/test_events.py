@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, Event, FrameGrid
 from glmt_lobes.decoding.decode import decode
-from glmt_lobes.decoding.settings import build_settings
-from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay, with_sensitivity
+from glmt_lobes.decoding.settings import build_settings, with_sensitivity
+from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay
 from glmt_lobes.inference.windows import WindowScorer
 
 GRID, LABELS = FrameGrid(255, 16000), ("B", "A")

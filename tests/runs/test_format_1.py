@@ -41,7 +41,7 @@ def test_they_compare_tune_and_detect(capsys):
     assert "GL-MT-ema (toy,plus,tiny)" in capsys.readouterr().out
     assert cli.main(["tune", "finished"]) == 0
     after = read_json(Path("finished/mt/results.json"))
-    assert after["decoding"] == before["decoding"]
+    assert after["decoding"] == {**before["decoding"], "edges": {}}
     assert after["validation"]["segment_f1"] == before["validation"]["segment_f1"] > 0
     capsys.readouterr()
     assert cli.main(["detect", "finished/mt", "corpus/validation", "--sensitivity=0.8"]) == 0

@@ -106,10 +106,10 @@ def test_newer_and_damaged_files_get_a_message(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(GlmtError, match="damaged"):
         Run(tmp_path).scores("GL-ps", "eval")
-    np.savez(path, format_version=2)
+    np.savez(path, format_version=3)
     with pytest.raises(GlmtError, match="upgrade glmt"):
         Run(tmp_path).scores("GL-ps", "eval")
-    for content, cause in (('{"format_version": 2}', "upgrade glmt"), ('{"format_version": 1}', "damaged")):
+    for content, cause in (('{"format_version": 3}', "upgrade glmt"), ('{"format_version": 1}', "damaged")):
         (tmp_path / "results.json").write_text(content)
         with pytest.raises(GlmtError, match=cause):
             Run(tmp_path)

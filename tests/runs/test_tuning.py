@@ -12,8 +12,10 @@ from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.decoding.decode import ScoreSet, decode
 from glmt_lobes.decoding.settings import build_settings
 from glmt_lobes.decoding.store import read_decoding
-from glmt_lobes.evaluation.grid import AXES, Grid
-from glmt_lobes.evaluation.search import assign_folds, fit_decoding
+from glmt_lobes.evaluation.counts import BY_COLLAR
+from glmt_lobes.evaluation.folds import Folds
+from glmt_lobes.evaluation.grid import Grid
+from glmt_lobes.evaluation.search import fit_decoding
 from glmt_lobes.evaluation.selection import quick_counts, selection_score
 from glmt_lobes.runs.results import Run
 from glmt_lobes.runs.tuning import tune_run
@@ -52,21 +54,29 @@ def test_the_evaluation_set_has_no_say(tmp_path):
     assert tune_run(tmp_path / "a")["decoding"] == tune_run(tmp_path / "b")["decoding"]
 
 
-@pytest.mark.parametrize("gate", ["hard", "soft", "none"])
-def test_the_grid_counts_what_its_settings_decode_to(gate):
-    random = np.random.default_rng(0)
-    scores = [replace(item, clip=random.random(3, np.float32)) for item in make_scores(CLIPS, noise=0.3)]
-    grid = Grid(CLIPS, scores, replace(UNTUNED, gate=gate), np.zeros(len(CLIPS), int))
+@pytest.mark.parametrize("is_long", [False, True])
+@pytest.mark.parametrize(
+    "decoding", [{"gate": "hard"}, {"gate": "soft"}, {"gate": "none"}, {"gate": "soft", "edge": 0.5}], ids=str
+)
+def test_the_grid_counts_what_its_settings_decode_to(decoding, is_long):
+    random, clips = np.random.default_rng(0), CLIPS[:6] if is_long else CLIPS
+    scores = make_scores(clips, noise=0.3)
+    for number, item in enumerate(scores):
+        gates = random.random((4, 3), np.float32).repeat(50, axis=0)[: len(item.frames)]
+        scores[number] = replace(item, clip=gates if is_long else gates[0])
+    untuned, folds = build_settings(decoding, LABELS, CLIPS[0].events), Folds(clips, by_time=is_long)
+    grid = Grid(clips, scores, untuned, folds, BY_COLLAR)
     for _ in range(10):
-        cells = tuple(random.integers(len(values), size=3) for values in AXES.values())
-        counts = quick_counts(CLIPS, ScoreSet(scores), grid.settings(cells))
-        assert np.array_equal(grid.counts(cells, 0), [counts.hits.sum(axis=0), counts.predicted.sum(axis=0)])
+        cells = tuple(random.integers(len(values), size=3) for values in grid.axes("Cat").values())
+        counts = quick_counts(clips, ScoreSet(scores), grid.settings(cells))
+        in_all_folds = sum(grid.counts(cells, fold) for fold in range(len(folds)))
+        assert np.array_equal(in_all_folds, [counts.hits.sum(axis=0), counts.predicted.sum(axis=0)])
 
 
 def test_merit_is_f1_plus_the_area_under_the_psd_roc():
-    clips = [replace(CLIPS[0], duration=360.0, tags={"Cat"}, events=(Event("Cat", 1, 3),))]
-    [scores] = make_scores([replace(clips[0], events=(Event("Cat", 1, 3), Event("Cat", 8, 9)))], noise=0)
-    merit = Grid(clips, [scores], UNTUNED, np.zeros(1, int)).merit(np.ones(1, bool))[0, 0, :, 5, 5]
+    clips = [replace(CLIPS[0], duration=360.0, tags={"Cat"}, events=(Event("Cat", 1, 2.9),))]
+    [scores] = make_scores([replace(clips[0], events=(Event("Cat", 1, 2.9), Event("Cat", 8, 9)))], noise=0)
+    merit = Grid(clips, [scores], UNTUNED, Folds(clips), BY_COLLAR).merit(np.ones(1, bool))[0, 0, :, 5, 5]
     # One false positive in six minutes costs a tenth of the area, until the window drops it.
     assert merit[[0, 5]] == pytest.approx([2 / 3 + 0.9, 2])
 
@@ -115,6 +125,10 @@ def test_tags_tune_the_clip_thresholds_only():
     assert replace(fit.settings, clip_thresholds=UNTUNED.clip_thresholds) == UNTUNED
 
 
+def assign_folds(clips):
+    return Folds(clips).shares.argmax(axis=0)
+
+
 def test_pieces_of_a_recording_stay_in_one_fold():
     pieces = [replace(clip, digest=str(number // 2)) for number, clip in enumerate(CLIPS)]
     folds = assign_folds(pieces)
@@ -133,3 +147,49 @@ def test_a_run_without_its_model_is_left_alone(tmp_path):
     with pytest.raises(GlmtError, match=r"decoding\.json is missing"):
         tune_run(tmp_path)
     assert Run(tmp_path).results == results
+
+
+def one_long_recording(length, pause, seconds=120.0):
+    onsets = np.arange(0.5, seconds - 1 - length, length + pause).round(3).tolist()
+    events = tuple(Event("Cat", onset, round(onset + length, 3)) for onset in onsets)
+    clips = [replace(CLIPS[0], duration=seconds, tags={"Cat"}, events=events)]
+    [scores] = make_scores(clips, **TIMID)
+    return clips, [replace(scores, clip=np.ones_like(scores.frames))]
+
+
+def test_one_long_recording_is_enough_to_tune_on_and_is_scored_whole():
+    clips, scores = one_long_recording(1.5, 1.2)
+    fit = fit_decoding(clips, scores, UNTUNED)
+    assert fit.untuned < 0.1 and fit.held_out > 0.9 and selection_score(clips, scores, fit.settings) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("length", "longest_gap", "metric"),
+    [(0.06, 2.1 / 16, "iou_f1"), (60, 2.1 * 64, "iou_f1"), (1, 2.1, "event_f1")],
+)
+def test_the_grid_and_the_metric_follow_the_events_length(length, longest_gap, metric):
+    clips, scores = one_long_recording(length, 1.0)
+    assert max(Grid(clips, scores, UNTUNED, Folds(clips), BY_COLLAR).axes("Cat")["gaps"]) == longest_gap
+    assert fit_decoding(clips, scores, UNTUNED).metric == metric
+
+
+def test_peaks_shorter_than_validations_are_kept_if_training_has_such():
+    clips, scores = one_long_recording(2.0, 2.0)
+    for start in range(
+        90, len(scores[0].frames) - 10, 125
+    ):  # Brief false alarms, which a long window would drop.
+        scores[0].frames[start : start + 10, 0] = 0.4
+    trained_on = [Event("Cat", 0, 0.3), Event("Cat", 1, 1.3), Event("Cat", 2, 4)]
+    untuned = build_settings({"gate": "none", "edge": 0.5}, LABELS, trained_on)
+    assert fit_decoding(clips, scores, untuned).settings.windows["Cat"] < 0.3
+
+
+@pytest.mark.parametrize("decoding", [{}, {"gate": "none", "edge": 0.5}], ids=str)
+def test_a_ceiling_of_false_alarms_is_kept_on_validation(tmp_path, decoding, capsys):
+    make_run(tmp_path, {"GL-ps": {"height": 0.3, "noise": 0.25}}, decoding=decoding)
+    free = tune_run(tmp_path)["validation"]
+    assert free["false_alarms_per_hour"] > 60
+    assert cli.main(["tune", str(tmp_path), "--max_false_alarms", "60"]) == 0
+    assert "at most 60 false alarms an hour" in capsys.readouterr().out
+    held = Run(tmp_path).results["validation"]
+    assert held["false_alarms_per_hour"] <= 60 and 0 < held["event_recall"] <= free["event_recall"]

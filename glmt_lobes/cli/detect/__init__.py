@@ -85,8 +85,8 @@ def main(arguments: Sequence[str]) -> int:
 
     # Help and mistakes are answered before torch loads.
     from glmt_lobes.cli.detect.batch import Batch
+    from glmt_lobes.decoding.settings import with_sensitivity
     from glmt_lobes.inference.clip_scorer import command_scorer
-    from glmt_lobes.inference.events import with_sensitivity
     from glmt_lobes.inference.model_folder import load_model
 
     saved = load_model(options.model, options.trust_code)

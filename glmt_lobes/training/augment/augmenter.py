@@ -27,6 +27,8 @@ class Augmenter:
         FilterAugment: a random, smooth gain curve within this many dB.
     band_shift : float
         The largest shift along the bands, as a share of them.
+    gain_db : float
+        A random change of level, of up to this many dB either way.
     transforms : list of torch.nn.Module
         Such as SpeechBrain's `SpectrogramDrop`. They get normalised features, and must move no sound in time.
 
@@ -39,10 +41,11 @@ class Augmenter:
     time_shift: bool = False
     band_gain_db: float = 0.0
     band_shift: float = 0.0
+    gain_db: float = 0.0
     transforms: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
-        check_numbers(0.0, band_gain_db=self.band_gain_db)
+        check_numbers(0.0, band_gain_db=self.band_gain_db, gain_db=self.gain_db)
         check_numbers(0.0, 1, band_shift=self.band_shift)
 
     def rearrange(self, batch: Batch) -> Batch:
@@ -58,6 +61,8 @@ class Augmenter:
         if self.band_gain_db:
             knots = torch.rand(clips, 1, int(torch.randint(3, 8, ())), device=device) * 2 - 1
             features = features + self.band_gain_db * functional.interpolate(knots, bands, mode="linear")
+        if self.gain_db:
+            features = features + self.gain_db * (torch.rand(clips, 1, 1, device=device) * 2 - 1)
         return features
 
     def transform(self, features: Tensor, lengths: Tensor | None) -> Tensor:

@@ -60,9 +60,10 @@ class GuidedLearning(EventBrain):
         return np.array(processes.joined(share))
 
     def validation_figures(self, clips: Sequence[Clip]) -> dict[str, float]:
+        windows = self.hparams.validation_windows  # PT tags clips, and not whole recordings.
         with self.training_ctx:
-            tags = self.tag(self.valid_set)
-        return {**super().validation_figures(clips), "pt": tagging_f1(clips, tags, self.hparams.labels)}
+            tags, tagged = self.tag(windows), processes.joined(windows.dataset.dataset.clips)
+        return {**super().validation_figures(clips), "pt": tagging_f1(tagged, tags, self.hparams.labels)}
 
     def keeps_best_epoch(self, network: str) -> bool:
         return not (network == "ps" and self.hparams.keep_last_ps)

@@ -29,7 +29,7 @@ class MeanTeacher(EventBrain):
     Arguments
     ---------
     modules, opt_class, hparams, run_opts, checkpointer
-        As for `EventBrain`. It reads `teacher_decay`, `teacher_snr_db` and `mixup` from `hparams`.
+        As for `EventBrain`. It reads `teacher_decay` and `teacher_snr_db` from `hparams`.
 
     Example
     -------
@@ -43,9 +43,6 @@ class MeanTeacher(EventBrain):
         teacher = deepcopy(modules["student"]).requires_grad_(False)
         super().__init__({**modules, "teacher": teacher}, *arguments, **named)
         check_numbers(0.0, 1, teacher_decay=self.hparams.teacher_decay)
-
-    def augment(self, batch: Batch) -> Batch:
-        return self.hparams.mixup(super().augment(batch))
 
     def noisy(self, features: Tensor, batch: Batch) -> Tensor:
         return add_mel_noise(features, batch.lengths, self.hparams.teacher_snr_db)

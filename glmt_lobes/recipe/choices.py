@@ -1,0 +1,175 @@
+"""`glmt fit`'s rules: settings from the training audio and labels, each with its reason."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS, Clip
+from glmt_lobes.core.yaml_trees import flattened, parse
+from glmt_lobes.data.findings import counted
+from glmt_lobes.data.layout import TRAINING_SUBSETS
+from glmt_lobes.data.spectrum import native_rate, occupied_range
+from glmt_lobes.data.survey import survey_corpus
+from glmt_lobes.recipe.settings import Settings
+
+_RATES = (1000, 2000, 4000, 8000, 16000, 24000, 32000, 48000, 64000, 96000, 128000, 192000, 256000, 384000)
+#: Resamplers trim what lies above this share of the rate, so events would depend on a file's own rate.
+_USABLE = 0.45
+#: In seconds. Times are kept in milliseconds, and a longer frame would blur even a machine's start.
+_SHORTEST_HOP, _LONGEST_HOP = 0.001, 0.5
+_CROP_FRAMES, _CLIPS_PER_BATCH, _LONGEST_WINDOW = 160, 16, 600.0
+#: A tagged clip is trained on whole, so it gets longer frames if it would have more than this many.
+_MOST_TAGGED_FRAMES = 640
+_MOST_EVENT_FRAMES, _MANY_CLASSES = 20, 20
+#: How often training goes over the labelled audio, and once more for each class; the least and most steps.
+_PASSES, _LEAST_STEPS, _MOST_STEPS = 80, 600, 9000
+
+
+def choose_settings(settings: Settings) -> list[tuple[str, str, str]]:
+    """Set what the user has not. Returns each setting's name, value and reason."""
+    corpus = {key: settings[key] for key in ("data_folder", "subsets", "validation_share", "cache_folder")}
+    window = settings["window_seconds"] if "window_seconds" in settings.changed else _LONGEST_WINDOW
+    survey = survey_corpus({**corpus, "window_seconds": window})
+    survey.findings.raise_faults()
+    training = (survey.subsets[name] for name in TRAINING_SUBSETS if name in survey.subsets)
+    chooser = _Chooser(settings, [clip for subset in training for clip in subset.recordings], window)
+    chooser.choose_frequencies()
+    chooser.choose_frames()
+    chooser.choose_network()
+    chooser.choose_stage()
+    return chooser.reasons
+
+
+def _in_words(seconds: float) -> str:
+    if seconds >= 120:
+        return f"{seconds / 60:,.0f} minutes"
+    return f"{1000 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+class _Chooser:
+    def __init__(self, settings: Settings, recordings: Sequence[Clip], window: float) -> None:
+        self.settings, self.given, self.reasons = (
+            settings,
+            set(settings.changed),
+            list[tuple[str, str, str]](),
+        )
+        self.strong = [clip for clip in recordings if clip.events is not None]
+        longest = WHOLE_CLIP_WINDOWS * window
+        self.tagged = [
+            clip for clip in recordings if clip.events is None and clip.tags and clip.duration <= longest
+        ]
+        self.has_unlabelled = any(clip.tags is None for clip in recordings)
+        self.classes = len({tag for clip in recordings for tag in clip.tags or ()})
+        self.lengths = defaultdict(list)
+        for event in (event for clip in self.strong for event in clip.events or ()):
+            if event.offset > event.onset:
+                self.lengths[event.label].append(event.offset - event.onset)
+
+    def choose(self, name: str, value: Any, reason: str) -> Any:
+        """Returns the value in force, so that later choices follow one that the user gave."""
+        if name not in self.given:
+            self.settings.set(name, value)
+        else:
+            value, reason = self.settings[name], "As given."
+        shown = [f"{key}: {entry}" if key else str(entry) for key, entry in flattened(value)]
+        self.reasons.append((name, ", ".join(shown).replace("!name:glmt_lobes.", ""), reason))
+        return value
+
+    def choose_frequencies(self) -> None:
+        labelled = [*self.strong, *self.tagged]
+        native = native_rate(labelled)
+        low, high, is_complete = occupied_range(labelled, native)
+        found = f"The classes lie mostly from {low:,.0f} to {high:,.0f} Hz" if high else "No band stands out"
+        if self.tagged or not is_complete:  # A sound that was not seen must not be ruled out.
+            low, top = 0.0, max(1.2 * high, _USABLE * 16000) if high else _USABLE * 48000
+        else:
+            top = max(1.2 * high, min(4 * high, _USABLE * 16000))
+        fitting = min([rate for rate in _RATES if _USABLE * rate >= top] + [native])
+        self.rate = self.choose("sample_rate", fitting, f"{found}, in files of {native:,} Hz.")
+        share, why = _USABLE, "Resamplers differ above this."
+        if high > _USABLE * self.rate and low > self.rate / 4:
+            share, why = 0.5, "The sounds lie near the top of what the files hold."
+        self.f_max = self.choose("f_max", round(share * self.rate), why)
+        bottom = round(min(low / 2, self.f_max / 4)) if low > self.f_max / 30 else 0
+        self.f_min = self.choose(
+            "f_min", bottom, "Below every class." if bottom else "No low band is ruled out."
+        )
+
+    def choose_frames(self) -> None:
+        tagged_seconds = float(np.quantile([clip.duration for clip in self.tagged] or [0], 0.9))
+        if self.lengths:
+            typical = median(length for lengths in self.lengths.values() for length in lengths)
+            short = float(np.quantile([median(lengths) for lengths in self.lengths.values()], 0.1))
+            # A longer event needs longer frames to be seen whole, and more of them to be told from others.
+            hop = min(max(math.sqrt(typical) / 30, typical / _MOST_EVENT_FRAMES), short / 4)
+            why = f"the median event lasts {_in_words(typical)}, and a short class's {_in_words(short)}"
+        else:
+            hop, why = tagged_seconds / (2 * _CROP_FRAMES), "there are no events to go by"
+        if hop < tagged_seconds / _MOST_TAGGED_FRAMES:
+            hop, why = tagged_seconds / _MOST_TAGGED_FRAMES, "tagged clips must fit in a batch whole"
+        hop = min(max(hop, _SHORTEST_HOP), max(_LONGEST_HOP, tagged_seconds / _MOST_TAGGED_FRAMES))
+        samples = self.choose(
+            "hop_length", max(round(hop * self.rate), 1), f"Frames of {_in_words(hop)}: {why}."
+        )
+        self.hop = samples / self.rate
+        n_fft = self.choose(
+            "n_fft", 2 ** max(round(math.log2(2.5 * samples)), 6), "About two and a half hops."
+        )
+        # The mel scale is level up to 1 kHz, and has 15 steps there and 14.5 for each factor of e above.
+        low, high = (
+            15 * hz / 1000 if hz < 1000 else 15 + 14.5 * math.log(hz / 1000)
+            for hz in (self.f_min, self.f_max)
+        )
+        resolved = (high - low) * max(self.f_min / 14.5, 1000 / 15) / (self.rate / n_fft)
+        wanted, why = (
+            (128, "Many classes need fine bands.")
+            if self.classes >= _MANY_CLASSES
+            else (64, "Enough for a few classes.")
+        )
+        bands = min(wanted, max(2 ** int(math.log2(1.3 * max(resolved, 1))), 16))
+        self.choose("n_mels", bands, why if bands == wanted else "As many as this FFT can tell apart.")
+
+        if self.tagged:
+            crop = self.choose("crop_seconds", round(tagged_seconds, 3), "As long as the tagged clips.")
+            window = max(crop, max(clip.duration for clip in self.tagged) / WHOLE_CLIP_WINDOWS + 0.001)
+            why = "A tagged clip is scored as it was trained on, whole."
+        else:
+            crop = self.choose("crop_seconds", round(_CROP_FRAMES * self.hop, 3), f"{_CROP_FRAMES} frames.")
+            window, why = 4 * crop, "Long recordings are scored four crops at a time."
+        self.choose("window_seconds", round(min(max(window, 0.1), _LONGEST_WINDOW), 3), why)
+        self.crop_frames = crop / self.hop
+
+    def choose_network(self) -> None:
+        is_wide = self.classes >= _MANY_CLASSES
+        why = f"For {counted(self.classes, 'class')}."
+        self.choose("channels", 64 if is_wide else 48, why)
+        self.choose("ps_size", 256 if is_wide else 128, why)
+
+    def choose_stage(self) -> None:
+        if self.tagged:
+            why = "A teacher finds the events in tagged and unlabelled clips."
+            self.choose("brain", parse("!name:glmt_lobes.MeanTeacher", "the brain"), why)
+            self.choose(
+                "batch_mix",
+                {"weak": 4, "strong": 4, "unlabelled": 8},
+                "A missing subset's places go to labels.",
+            )
+            weights = {"clip_weight": 1.0, "consistency_weight": 2.0, "self_training_weight": 2.0}
+            for name, weight in weights.items():
+                self.choose(name, weight, "To learn from tags.")
+            self.choose("time_shift", True, "Tagged clips are not cropped.")
+            self.choose("gate", "soft", "Tags teach the clip scores most.")
+        else:
+            why = "Labels alone, as every labelled frame has its target."
+            if self.has_unlabelled:
+                why += " The unlabelled audio is not used."
+            self.choose("brain", parse("!name:glmt_lobes.EventBrain", "the brain"), why)
+        frames = sum(clip.duration for clip in [*self.strong, *self.tagged]) / self.hop
+        steps = (_PASSES + self.classes) * frames / (_CLIPS_PER_BATCH * self.crop_frames)
+        steps = max(min(steps, _MOST_STEPS * _CROP_FRAMES / self.crop_frames), _LEAST_STEPS)
+        why = f"Ten epochs suit {_in_words(frames * self.hop)} of labelled audio."
+        self.choose("steps_per_epoch", round(steps / 10), why)

@@ -1,0 +1,145 @@
+# What `glmt fit` starts from. It replaces the values marked "chosen" by ones that suit the corpus.
+# docs/settings.md explains the settings, and docs/fit.md the choices.
+stage: fit
+based_on: fit
+brain: !name:glmt_lobes.EventBrain  # Chosen
+
+seed: 1
+__set_seed: !apply:torch.manual_seed [!ref <seed>]
+system: fit
+outside_data: null
+
+data_folder: null
+subsets: {}
+validation_share: 0.15
+n_classes: 10
+output_folder: null
+cache_folder: null
+
+step_1: null
+pretrained_front_end: null
+trust_code: false
+
+device: auto
+precision: auto
+distributed_backend: auto
+num_workers: null
+ckpt_interval_minutes: 15
+noprogressbar: false
+tensorboard: false
+tune_decoding: true
+max_false_alarms: null
+collar: 0.2
+
+sample_rate: 16000           # Chosen
+f_min: 0                     # Chosen
+f_max: 7200                  # Chosen
+hop_length: 320              # Chosen
+n_fft: 1024                  # Chosen
+n_mels: 64                   # Chosen
+compute_features: !new:glmt_lobes.LogMel
+  sample_rate: !ref <sample_rate>
+  n_fft: !ref <n_fft>
+  hop_length: !ref <hop_length>
+  n_mels: !ref <n_mels>
+  f_min: !ref <f_min>
+  f_max: !ref <f_max>
+
+crop_seconds: 3.2            # Chosen
+window_seconds: 10           # Chosen
+batch_mix: {weak: 0, strong: 16, unlabelled: 0}  # Chosen
+overlay_share: 0.5
+batch_plan: !new:glmt_lobes.RandomCrops
+  batch_mix: !ref <batch_mix>
+  in_pairs: !ref <overlay_share>
+  crop_seconds: !ref <crop_seconds>
+  event_share: 0.7
+  stretch: 0.15
+  least_gap: !ref <hop_length> / <sample_rate>
+mixup: !new:glmt_lobes.Mixup
+  share: !ref <overlay_share>
+time_shift: false            # Chosen
+augmenter: !new:glmt_lobes.Augmenter
+  gain_db: 30.0
+  band_gain_db: 6.0
+  band_shift: 0.02
+  time_shift: !ref <time_shift>
+
+number_of_epochs: 10
+steps_per_epoch: 100         # Chosen
+min_steps_per_epoch: !ref <steps_per_epoch>
+max_steps_per_epoch: !ref <steps_per_epoch>
+keep_last_epoch: true        # The rate ends at zero, and a small validation set would choose by luck
+max_grad_norm: null
+lr: 0.005
+lr_schedule: !new:glmt_lobes.Schedule
+  ramp_up_epochs: !ref <number_of_epochs> / 50
+  anneal_epochs: !ref <number_of_epochs>
+epoch_counter: !new:speechbrain.utils.epoch_loop.EpochCounter
+  limit: !ref <number_of_epochs>
+opt_class: !name:glmt_lobes.Muon
+  lr: !ref <lr>
+  n_classes: !ref <n_classes>
+
+frame_weight: 4.0
+clip_weight: 0.0             # Chosen
+consistency_weight: 0.0      # Chosen
+self_training_weight: 0.0    # Chosen
+consistency_schedule: !new:glmt_lobes.Schedule
+  ramp_up_epochs: !ref <number_of_epochs> / 3
+teacher_decay: 0.99
+teacher_snr_db: 100
+
+normalizer: !new:glmt_lobes.DomainNormalizer
+  n_mels: !ref <n_mels>
+  separate: true
+channels: 48                 # Chosen
+ps_size: 128                 # Chosen
+ps_front_end: !new:glmt_lobes.PSFrontEnd
+  n_mels: !ref <n_mels>
+  filters: [24, 32, !ref <channels>, !ref <channels>]
+  kernel_sizes: [5, 3, 3, 3]
+  band_pooling: [!ref <n_mels> // 16, 2, 2, 1]
+  projection: !ref <ps_size>
+rnn_size: 64
+student: !new:glmt_lobes.EventNetwork
+  front_end: !ref <ps_front_end>
+  frame_scorer: !new:glmt_lobes.FrameScorer
+    input_size: !ref <ps_size>
+    n_classes: !ref <n_classes>
+    hidden_size: !ref <rnn_size>
+    dropout: 0.1
+    skip: true
+    starting_score: 0.02
+
+modules:
+  normalizer: !ref <normalizer>
+  student: !ref <student>
+
+losses:
+  clip: !new:glmt_lobes.ClipLoss
+    scores: student.clip
+    weight: !ref <clip_weight>
+  frame: !new:glmt_lobes.FrameLoss
+    weight: !ref <frame_weight>
+  frame_consistency: !new:glmt_lobes.ConsistencyLoss
+    scores: frames
+    weight: !ref <consistency_weight>
+    schedule: !ref <consistency_schedule>
+  clip_consistency: !new:glmt_lobes.ConsistencyLoss
+    scores: clip
+    weight: !ref <consistency_weight>
+    schedule: !ref <consistency_schedule>
+  self_training: !new:glmt_lobes.SelfTrainingLoss
+    weight: !ref <self_training_weight>
+    schedule: !ref <consistency_schedule>
+
+detectors:
+  Fitted: {network: student}
+
+gate: none                   # Chosen
+decoding:
+  edge: 0.5                  # Events are peaks, each with one confidence
+  gate: !ref <gate>
+  threshold: 0.4
+  window: adaptive
