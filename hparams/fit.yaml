@@ -11,6 +11,11 @@ outside_data: null
 
 data_folder: null
 subsets: {}
+channel: null                # Counted from 1; null: the mean of all
+label_column: null           # These four answer doubts about label files
+file_column: null
+skip_unnamed_events: false
+missing_labels: null         # no_events, unlabelled or skip
 validation_share: 0.15
 n_classes: 10
 output_folder: null
@@ -93,11 +98,11 @@ teacher_snr_db: 100
 normalizer: !new:glmt_lobes.DomainNormalizer
   n_mels: !ref <n_mels>
   separate: true
-channels: 48                 # Chosen
+conv_channels: 48            # Chosen
 ps_size: 128                 # Chosen
 ps_front_end: !new:glmt_lobes.PSFrontEnd
   n_mels: !ref <n_mels>
-  filters: [24, 32, !ref <channels>, !ref <channels>]
+  filters: [24, 32, !ref <conv_channels>, !ref <conv_channels>]
   kernel_sizes: [5, 3, 3, 3]
   band_pooling: [!ref <n_mels> // 16, 2, 2, 1]
   projection: !ref <ps_size>

@@ -11,6 +11,11 @@ outside_data: null           # Text for the results; a pretrained encoder is nam
 
 data_folder: null
 subsets: {}                  # Paths, in place of the folder layout
+channel: null                # Counted from 1; null: the mean of all
+label_column: null           # These four answer doubts about label files
+file_column: null
+skip_unnamed_events: false
+missing_labels: null         # no_events, unlabelled or skip
 window_seconds: 10           # Longer recordings are cut to this
 validation_share: 0.15       # Split off if the corpus has no validation set
 n_classes: 10                # Set from the corpus

@@ -1,16 +1,19 @@
 """The `glmt` command. Each subcommand is a module with `main(arguments)`, imported only when it runs."""
 
 import argparse
+import io
 import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from glmt_lobes import __version__
 from glmt_lobes.core.allocator import keep_freed_memory
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.options import MISSING_LABELS
 
 COMMANDS = {
     "demo": "train and detect on a small corpus of toy sounds",
@@ -49,9 +52,40 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def add_reading_options(parser: Parser) -> None:
+    """For the commands that read labels and audio. Training has them as settings."""
+    add = parser.add_argument
+    add("--label_column", metavar="NAME", help="the column or tier with the classes, where there is a doubt")
+    add("--file_column", metavar="NAME", help="the column that names the recordings, or none")
+    add("--skip_unnamed_events", action="store_true", default=None, help="leave out events with no label")
+    add("--missing_labels", choices=MISSING_LABELS, help="what a recording with no labels is")
+    add("--channel", type=int, metavar="N", help="listen to this channel, from 1 (default: the mean of all)")
+
+
+def _prepare_streams() -> None:
+    """A closed stream swallows what it gets, and one in a narrow encoding shows escapes for what it lacks."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _in_words(error: OSError) -> str:
+    if not error.strerror:
+        return str(error)
+    if error.filename is None:
+        return error.strerror
+    path = Path(os.fsdecode(error.filename2 or error.filename))
+    if path.name.startswith(".partial-") or path.name == ".lock":  # The user knows only their folder.
+        return f"cannot write in {path.parent}: {error.strerror}"
+    return f"cannot use {path}: {error.strerror}"
+
+
 def run_command(command: Callable[[], int | None]) -> int:
     """Run as a program: progress goes to standard error, and a user's fault is one line."""
     keep_freed_memory()
+    _prepare_streams()
     log = logging.getLogger("glmt_lobes")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(
@@ -71,7 +105,7 @@ def run_command(command: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (GlmtError, OSError) as error:
-        print(f"glmt: {error}", file=sys.stderr)
+        print(f"glmt: {_in_words(error) if isinstance(error, OSError) else error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:
         print(f"glmt: {str(interrupt) or 'interrupted'}", file=sys.stderr)

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from hyperpyyaml import resolve_references
 
-from glmt_lobes.cli import Parser
+from glmt_lobes.cli import Parser, add_reading_options
 from glmt_lobes.core.errors import GlmtError, reporting
 from glmt_lobes.core.yaml_trees import SHIPPED, parse, read_tree
 from glmt_lobes.data.findings import Finding, counted
+from glmt_lobes.data.hearing import check_hearing
 from glmt_lobes.data.summary import summarize
 from glmt_lobes.data.survey import survey_corpus
 
@@ -28,6 +29,7 @@ def main(arguments: Sequence[str]) -> None:
     add("--window_seconds", type=float, metavar="S", help="long recordings are cut to this")
     add("--validation_share", type=float, metavar="X", help="split off if there is no such set")
     add("--cache_folder", type=Path, metavar="DIR", help="remembers checked audio (default: training's)")
+    add_reading_options(parser)
     add("--all", action="store_true", help=f"list every item, not {_ITEMS_SHOWN} of each finding")
     options = parser.parse_args(arguments)
 
@@ -42,6 +44,7 @@ def main(arguments: Sequence[str]) -> None:
                 parse(resolve_references(file, folder, overrides_must_match=False), options.hparams)
             )
     survey = survey_corpus({**settings, **given})
+    hears_all = check_hearing(survey.subsets, settings, survey.findings, may_stop=bool(options.hparams))
 
     print(summarize(survey.subsets))
     most = sys.maxsize if options.all else _ITEMS_SHOWN
@@ -51,7 +54,9 @@ def main(arguments: Sequence[str]) -> None:
         raise GlmtError(
             f"{counted(len(faults), 'fault')} would stop training; the first is: {faults[0].text}"
         )
-    print("\nThe corpus is ready to train on.")
+    print(
+        "\nThe corpus is ready to train on." if hears_all else "\nUse `glmt fit`: other settings miss sounds."
+    )
 
 
 def _print_findings(title: str, findings: Sequence[Finding], most: int) -> None:
@@ -61,5 +66,4 @@ def _print_findings(title: str, findings: Sequence[Finding], most: int) -> None:
         lines = [f"- {finding.text}", *finding.items[:most]]
         if len(finding.items) > most:
             lines.append(f"and {len(finding.items) - most:,} more (--all lists them)")
-        # A file name need not be valid text.
-        print("\n    ".join(lines).encode(errors="backslashreplace").decode())
+        print("\n    ".join(lines))

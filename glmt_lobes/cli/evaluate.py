@@ -6,13 +6,14 @@ glmt evaluate --reference R --model M --audio DIR
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from glmt_lobes.cli import Parser, seconds
+from glmt_lobes.cli import Parser, add_reading_options, seconds
 
 _ONLY_WITH = {
     "predictions": ("durations", "operating_points", "skip_unlisted"),
-    "model": ("audio", "device", "trust_code", "sensitivity"),
+    "model": ("audio", "device", "trust_code", "sensitivity", "channel"),
 }
 
 
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str]) -> None:
     add("--audio", type=Path, metavar="DIR", help="the reference's clips, for the model")
     add("--sensitivity", type=float, metavar="S", help="the model's, as for glmt detect (default: 0.5)")
     add("--collar", type=seconds, default=0.2, metavar="S", help="event F1's, in seconds (default: 0.2)")
+    add_reading_options(parser)
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--trust_code", action="store_true", help="let the model's YAML run any code")
     add("--json", action="store_true", help="print one JSON object")
@@ -49,13 +51,15 @@ def main(arguments: Sequence[str]) -> None:
         parser.error("--model needs --audio")
 
     # The scorers take a second to import, which --help should not wait for.
+    from glmt_lobes.data.formats.common import LabelOptions
     from glmt_lobes.evaluation.evaluate import evaluate_model, evaluate_predictions
     from glmt_lobes.reporting.summary import evaluation_text
 
+    reading = LabelOptions.from_settings(vars(options))
     if options.model is None:
         psds = options.durations, options.operating_points
         figures = evaluate_predictions(
-            options.reference, options.predictions, *psds, options.skip_unlisted, options.collar
+            options.reference, options.predictions, *psds, options.skip_unlisted, options.collar, reading
         )
     else:
         # Only this form needs torch.
@@ -71,6 +75,11 @@ def main(arguments: Sequence[str]) -> None:
             detector.decoding, 0.5 if options.sensitivity is None else options.sensitivity
         )
         figures = evaluate_model(
-            options.reference, options.audio, detector.score_file, decoding, options.collar
+            options.reference,
+            options.audio,
+            partial(detector.score_file, channel=options.channel),
+            decoding,
+            options.collar,
+            reading,
         )
     print(json.dumps(figures, indent=2) if options.json else evaluation_text(figures).rstrip())

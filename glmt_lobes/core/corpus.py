@@ -1,7 +1,7 @@
 """A corpus that is ready to train on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from glmt_lobes.core.types import Clip
 
@@ -21,6 +21,7 @@ class Corpus:
     #: A digest of each subset's audio and labels, which does not change when the corpus is moved.
     fingerprint: Mapping[str, str]
     recordings: tuple[Clip, ...] = ()  #: The training audio before long recordings were cut into windows.
+    training_clips: Mapping[str, int] = field(default_factory=dict)  #: How many recordings each subset gave.
 
     @property
     def training(self) -> tuple[Clip, ...]:

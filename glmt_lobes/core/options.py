@@ -14,6 +14,7 @@ class Option(NamedTuple):
     compared: bool = True  #: Runs that differ in it are different systems.
 
 
+MISSING_LABELS = ["no_events", "unlabelled", "skip"]
 _COUNT = (1, 10**9)
 _INCIDENTAL = Option(may_change=True, compared=False)
 # The data and the starting weights are compared by their content, and not by their path.
@@ -25,6 +26,10 @@ OPTIONS = {
     **dict.fromkeys(["data_folder", "output_folder", "cache_folder", "device"], _PATH),
     **dict.fromkeys(["pretrained_ps", "pretrained_front_end"], _PATH),
     **dict.fromkeys(["subsets", "trust_code", "noprogressbar", "tensorboard", "tune_decoding"], _INCIDENTAL),
+    **dict.fromkeys(["label_column", "file_column"], _PATH),
+    "skip_unnamed_events": _INCIDENTAL,
+    "missing_labels": _INCIDENTAL._replace(allowed=MISSING_LABELS, optional=True),
+    "channel": _INCIDENTAL._replace(allowed=(1, 1024), optional=True),
     "distributed_backend": _INCIDENTAL._replace(allowed=["auto", "gloo", "nccl", "mpi"]),
     "num_workers": _INCIDENTAL._replace(allowed=(0, 256), optional=True),
     "ckpt_interval_minutes": _INCIDENTAL._replace(allowed=(0.0, math.inf)),

@@ -20,6 +20,8 @@ class Event:
     onset: float
     offset: float
     confidence: float | None = field(default=None, compare=False)
+    #: Where a label is a box on a spectrogram: its lower edge.
+    lowest_hz: float | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,7 @@ class Clip:
     synthetic: bool = False
     tags: frozenset[str] | None = None
     events: tuple[Event, ...] | None = None  #: Times count from `start`.
+    channel: int | None = None  #: Counted from 1; None is the mean of all.
 
     @property
     def sound_key(self) -> str:

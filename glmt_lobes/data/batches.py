@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from glmt_lobes.core.types import Clip, FrameGrid
 from glmt_lobes.data.feature_cache import FeatureCache
+from glmt_lobes.gpu import upload
 
 #: PyTorch keeps a kernel of many megabytes for each length that it sees, so padded batches have few.
 _LENGTH_STEP = 32
@@ -43,7 +44,7 @@ class Batch:
         return replace(self, **{name: move(tensor) for name, tensor in tensors.items() if tensor is not None})
 
     def to(self, device: str) -> "Batch":
-        return self._moved(lambda tensor: tensor.to(device, non_blocking=True))
+        return self._moved(lambda tensor: upload(tensor, device))
 
     def pin_memory(self) -> "Batch":
         return self._moved(Tensor.pin_memory)

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.findings import Findings
-from glmt_lobes.data.formats.labels import TAG_SEPARATOR
+from glmt_lobes.data.formats.common import UNNAMED
+from glmt_lobes.data.formats.dcase import TAG_SEPARATOR
+from glmt_lobes.data.label_files import Entry
 from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS
-from glmt_lobes.data.subset import Entry, Subset
+from glmt_lobes.data.subset import Subset
 
 MAX_CLASSES = 2000
 _ROUNDING_SECONDS = 0.001
@@ -31,21 +33,34 @@ def check_class_names(subsets: Mapping[str, Subset], findings: Findings) -> None
     if len(places) > MAX_CLASSES:
         findings.stop(f"the labels have {len(places):,} classes, and the limit is {MAX_CLASSES:,}")
         return
-    spellings = defaultdict(list)
     for label, where in places.items():
-        key = re.sub(r"[\s_\u200b]|\.$", "", unicodedata.normalize("NFKC", label).casefold())
-        spellings[key].append(f"{label!r} (in {', '.join(where)})")
         parts = [part.strip() for part in TAG_SEPARATOR.split(label)]
         if len(parts) > 1 and any(part in places for part in parts):
             findings.stop(
                 f"{label!r} (in {', '.join(where)}) could be one class or several:"
                 " give each event a row, and keep commas out of class names"
             )
-    for alike in spellings.values():
-        if len(alike) > 1:
-            findings.stop(
-                f"the classes {' and '.join(alike)} differ only in case, spaces or a full stop: use one"
-            )
+    for twins in class_twins(
+        {label: f"{label!r} (in {', '.join(where)})" for label, where in places.items()}
+    ):
+        findings.stop(twins)
+    unnamed = [name for name, subset in subsets.items() if classes_of(subset.listed) == {UNNAMED}]
+    if len(places) > 1 and unnamed and places[UNNAMED] == unnamed:
+        findings.stop(f"{unnamed[0]}: its events have no labels, where other subsets' have: label them")
+
+
+def class_twins(described: Mapping[str, str]) -> list[str]:
+    """A message for each class that goes by several names. `described` has the words for each name."""
+    spellings = defaultdict(list)
+    for label, words in described.items():
+        spellings[re.sub(r"[\s_\u200b]|\.$", "", unicodedata.normalize("NFKC", label).casefold())].append(
+            words
+        )
+    return [
+        f"the classes {' and '.join(alike)} differ only in case, spaces or a full stop: use one"
+        for alike in spellings.values()
+        if len(alike) > 1
+    ]
 
 
 def check_class_coverage(subsets: Mapping[str, Subset], findings: Findings) -> None:
@@ -72,7 +87,7 @@ def check_event_times(name: str, recordings: Sequence[Clip], findings: Findings)
     outside, points = [], []
     for clip, event in events:
         described = f"{clip.name} ({event.label} {event.onset:g}-{event.offset:g} s of {clip.duration:g} s)"
-        if event.onset < 0 or event.offset > clip.duration + _ROUNDING_SECONDS:
+        if event.offset > clip.duration + _ROUNDING_SECONDS:
             outside.append(described)
         elif event.onset == event.offset:
             points.append(described)

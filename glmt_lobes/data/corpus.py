@@ -10,6 +10,7 @@ from typing import Any
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.checks import classes_of
+from glmt_lobes.data.hearing import check_hearing
 from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS
 from glmt_lobes.data.survey import Survey, survey_corpus
 from glmt_lobes.data.windows import cut_recording, in_windows
@@ -20,9 +21,10 @@ log = logging.getLogger(__name__)
 def prepare_corpus(settings: Any) -> Corpus:
     """Check a corpus, log what was mended, and raise `GlmtError` for what would make a result meaningless.
 
-    `settings` are those of `survey_corpus`. The result depends on no seed.
+    `settings` are those of `survey_corpus`, and the features'. The result depends on no seed.
     """
     survey = survey_corpus(settings)
+    check_hearing(survey.subsets, settings, survey.findings, may_stop=True)
     survey.findings.raise_faults()
     for finding in survey.findings.notes:
         log.warning(finding.line())
@@ -56,6 +58,9 @@ def _assemble(survey: Survey, window_seconds: float) -> Corpus:
         test_sets=test_sets,
         listed_clips=listed_clips,
         recordings=tuple(recordings),
+        training_clips={
+            name: len(found.recordings) for name, found in survey.subsets.items() if name in TRAINING_SUBSETS
+        },
         fingerprint={name: _fingerprint(found) for name, found in clips.items()},
     )
 

@@ -14,7 +14,8 @@ from tqdm import tqdm
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import replacing
 from glmt_lobes.core.types import Clip
-from glmt_lobes.data.audio import read_audio
+from glmt_lobes.data.audio import read_clip
+from glmt_lobes.gpu import full_float32
 
 FORMAT_VERSION = 1
 _HEADER_BYTES = 128  # Of a .npy file. A power cut can leave one that is no longer.
@@ -48,14 +49,15 @@ class FeatureCache:
             return
         extractor, rate = self.extractor.to(device).eval(), self.rate
         with (
+            full_float32(device),
             ThreadPoolExecutor(torch.get_num_threads()) as readers,
-            tqdm(total=len(missing), desc="Features", unit="clip", disable=not progress_bar) as progress,
+            tqdm(
+                total=len(missing), desc="Features", unit="clip", disable=None if progress_bar else True
+            ) as progress,
         ):
             for first in range(0, len(missing), _CLIPS_AT_ONCE):
                 group = missing[first : first + _CLIPS_AT_ONCE]
-                sounds = readers.map(
-                    lambda clip: read_audio(clip.audio, rate, clip.start, clip.duration), group
-                )
+                sounds = readers.map(lambda clip: read_clip(clip, rate), group)
                 for clip, sound in zip(group, sounds, strict=True):
                     features = extractor(torch.from_numpy(sound)[None].to(device))[0]
                     if features.dtype == torch.bfloat16:  # NumPy has no such type.
@@ -64,6 +66,7 @@ class FeatureCache:
                         np.save(partial, features.contiguous().cpu().numpy())
                 progress.update(len(group))
         extractor.cpu()
+        torch.cuda.empty_cache()
 
     def read(self, clip: Clip) -> Tensor:
         return torch.from_numpy(self.open(clip, mode=None)).float()

@@ -7,16 +7,24 @@ from typing import Any
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.data.formats.labels import LABEL_SUFFIXES
+from glmt_lobes.data.names import PassedOver, find_audio
 
 TRAINING_SUBSETS = ("strong", "synthetic", "weak", "unlabelled")
 TEST_SUBSETS = ("validation", "eval")
 SUBSETS = TRAINING_SUBSETS + TEST_SUBSETS
 
-#: DESED's audio folders with their label files: the 2020 baseline's place, then the desed package's.
+#: DESED's audio folders with their label files: the 2020 baseline's place, then those of the desed package
+#: and DESED_task. Each audio folder may have a resampled copy beside it, or be one.
 DESED_PLACES = {
+    "strong": [("audio/train/strong_label_real", "metadata/train/audioset_strong.tsv")],
     "synthetic": [
-        ("audio/train/synthetic20/soundscapes", "metadata/train/synthetic20/soundscapes.tsv"),
-        ("audio/train/synthetic20_train/soundscapes", "metadata/train/synthetic20_train/soundscapes.tsv"),
+        (f"{top}audio/train/{name}/soundscapes", f"{top}metadata/train/{name}/soundscapes.tsv")
+        for top, name in [
+            ("", "synthetic20"),
+            ("", "synthetic20_train"),
+            ("", "synthetic21_train"),
+            ("dcase_synth/", "synthetic21_train"),
+        ]
     ],
     "weak": [("audio/train/weak", "metadata/train/weak.tsv")],
     "unlabelled": [("audio/train/unlabel_in_domain", "metadata/train/unlabel_in_domain.tsv")],
@@ -26,6 +34,7 @@ DESED_PLACES = {
     ],
     "eval": [("audio/eval/public", "metadata/eval/public.tsv")],
 }
+_RESAMPLED = "_16k"
 _OTHER_SPELLINGS = {"unlabeled": "unlabelled", "val": "validation", "valid": "validation", "test": "eval"}
 _HOW_TO_GET_DATA = (
     "get DESED with `glmt download DATA` and pass --data_folder DATA, try `glmt demo`,"
@@ -39,6 +48,7 @@ class Source:
 
     audio: Path
     labels: Path | None  #: A label file or a folder of them; None where they lie with the audio.
+    is_published: bool = False  #: It is in one of DESED's places.
 
 
 def find_sources(data_folder: Path | None, subsets: Mapping[str, Any] | None) -> dict[str, Source]:
@@ -69,19 +79,50 @@ def _subset_called(text: str) -> str | None:
     return name if name in SUBSETS else None
 
 
-def desed_place(folder: Path, name: str) -> tuple[Path, Path]:
-    """A DESED subset's audio folder and label file, in whichever layout holds more of it."""
-    places = [(folder / audio, folder / labels) for audio, labels in DESED_PLACES[name]]
-    return max(places, key=lambda place: (len(list(place[0].glob("[!.]*.*"))), place[1].exists()))
+def desed_place(folder: Path, name: str, year: int | None = None) -> tuple[Path, Path]:
+    """A DESED subset's audio folder and label file, in whichever layout holds more of it.
+
+    The paper's synthetic set, of 2020, goes before that of 2021, unless `year` picks one.
+    """
+
+    def merit(place: tuple[Path, Path]) -> tuple[bool, int, bool]:
+        count = len(list(place[0].glob("[!.]*.*")))
+        return count > 0 and "synthetic21" not in place[1].parent.name, count, place[1].exists()
+
+    places = [
+        (folder / f"{audio}{ending}", folder / labels)
+        for audio, labels in DESED_PLACES[name]
+        for ending in ("", _RESAMPLED)
+        if year is None or f"synthetic{year % 100}" in audio
+    ]
+    return max(places, key=merit)
 
 
 def _desed_sources(folder: Path) -> dict[str, Source]:
     sources = {}
     for name in DESED_PLACES:
         audio, labels = desed_place(folder, name)
-        if labels.exists() or any(audio.glob("[!.]*.*")):
-            sources[name] = Source(audio, labels if labels.exists() or name != "unlabelled" else None)
+        # The real strong set is optional, and its labels come with the others'.
+        if any(audio.glob("[!.]*.*")) or (labels.exists() and name != "strong"):
+            sources[name] = Source(audio, labels if labels.exists() or name != "unlabelled" else None, True)
     return sources
+
+
+def unused_audio(folder: Path, sources: Mapping[str, Source]) -> list[str]:
+    """The topmost folders under `folder` whose audio is in no subset."""
+    used = {source.audio.resolve() for source in sources.values()}
+    above = {parent for path in used for parent in path.parents}
+    above |= {parent.resolve() for source in sources.values() for parent in source.audio.parents}
+    unused, pending = [], [folder]
+    for parent in pending:
+        for path in sorted(parent.glob("[!.]*/")):
+            if path.resolve() in used:
+                continue
+            if path.resolve() in above and not path.is_symlink():
+                pending.append(path)
+            elif path.resolve() not in above and find_audio(path, PassedOver()):
+                unused.append(path.relative_to(folder).as_posix())
+    return sorted(unused)
 
 
 def _own_sources(folder: Path) -> dict[str, Source]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from glmt_lobes.core.types import Clip
-from glmt_lobes.data.audio import read_audio
+from glmt_lobes.data.audio import read_clip
 from glmt_lobes.data.names import index_names, name_parts
 from glmt_lobes.data.subset import Subset
 
@@ -66,7 +66,7 @@ def _namesakes(subset: Subset, held_out: Subset) -> Iterator[tuple[Clip, str]]:
 def _sound_alike(first: Clip, second: Clip) -> bool:
     """True for a resampled, louder or compressed copy."""
     seconds = min(first.duration, second.duration, _COMPARED_SECONDS)
-    one, other = (read_audio(clip.audio, _COMPARED_RATE, 0.0, seconds) for clip in (first, second))
+    one, other = (read_clip(clip, _COMPARED_RATE, 0.0, seconds) for clip in (first, second))
     count = min(len(one), len(other))
     one, other = (samples[:count] - samples[:count].mean(dtype=np.float64) for samples in (one, other))
     return bool(one @ other > _COPY_CORRELATION * np.linalg.norm(one) * np.linalg.norm(other))

@@ -2,67 +2,54 @@
 
 import hashlib
 import os
-import re
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
-import soundfile
 from tqdm import tqdm
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import read_versioned_json, write_json
-from glmt_lobes.data.audio import stream_audio
+from glmt_lobes.data.audio import to_mono
+from glmt_lobes.data.decoders.audio_file import open_audio
 
 SHORTEST_SECONDS = 0.01
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _FILES_PER_SAVE = 256
-_UNSTATED_FRAMES = 2**62
-_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
-_STREAMED_SIZE = 0x7F000000  # Programs that write to a pipe declare about 2 or 4 GB.
 
 
 class Probe(NamedTuple):
     duration: float = 0.0
     digest: str = ""  #: Of the decoded sound, so a lossless copy in another format has the same one.
     silent: bool = False
-    fault: str | None = None
+    fault: str | None = None  #: Why it can't be used.
+    shortfall: str | None = None  #: What is missing of a file that can.
+    rate: int = 0
 
 
-def probe_file(path: Path) -> Probe:
-    """Read the whole file as training will, so that what passes here cannot fail there."""
+def probe_file(path: Path, channel: int | None = None) -> Probe:
+    """Read the whole file as training and detection will, so that what passes here cannot fail there."""
     digest, frames, silent = hashlib.sha256(), 0, True
-    try:
+    with suppress(OSError):
         if path.stat().st_size == 0:
             return Probe(fault="is empty")
-        header = soundfile.info(path)
-        for block in stream_audio(path, header.samplerate):
-            digest.update(block.data)
-            frames, silent = frames + len(block), silent and not block.any()
-    except (soundfile.SoundFileError, OSError, UnicodeError):
-        return Probe(fault="is unreadable")
+    try:
+        with open_audio(path) as file:
+            for block in to_mono(file.blocks(), file.rate, str(path), channel):
+                digest.update(block.data)
+                frames, silent = frames + len(block), silent and not block.any()
+            shortfall = file.shortfall
     except GlmtError as error:
         cause = str(error).removeprefix(f"cannot read {path}").strip(": ")
         return Probe(fault=f"is unreadable ({cause})")
-    if frames < SHORTEST_SECONDS * header.samplerate:
+    if frames < SHORTEST_SECONDS * file.rate:
         return Probe(fault="is empty")
-    # The length of an MP3 file can be an estimate.
-    expected = 0.95 * header.frames - 2304 if header.format == "MP3" else header.frames
-    if _log_tells_of_cut(header.extra_info) or frames < expected < _UNSTATED_FRAMES:
-        return Probe(fault="is cut short")
-    digest.update(str(header.samplerate).encode())
-    return Probe(frames / header.samplerate, digest.hexdigest()[:32], silent)
-
-
-def _log_tells_of_cut(log: str) -> bool:
-    """libsndfile reads a cut WAV, AIFF or Ogg file as a short one, and says so only in its log."""
-    if chunk := _SHORT_CHUNK.search(log):
-        declared, present = map(int, chunk.groups())
-        return present + 1 < declared < _STREAMED_SIZE  # The last byte may be padding.
-    return "wasn't closed properly" in log or ("lacks an end-of-stream" in log and "Junk after" in log)
+    digest.update(str(file.rate).encode())
+    return Probe(frames / file.rate, digest.hexdigest()[:32], silent, None, shortfall, file.rate)
 
 
 class Prober:
@@ -72,7 +59,8 @@ class Prober:
     no lock, and a killed one loses only its last batch.
     """
 
-    def __init__(self, cache_folder: Path | None) -> None:
+    def __init__(self, cache_folder: Path | None, channel: int | None = None) -> None:
+        self.channel = channel
         self._folder = None if cache_folder is None else cache_folder / f"audio-checks-{_FORMAT_VERSION}"
         self._known: dict[str, Probe] = {}
         for batch in self._folder.glob("[!.]*.json") if self._folder else ():
@@ -81,7 +69,7 @@ class Prober:
                 self._known |= {key: Probe(*values) for key, values in saved.items()}
 
     def probe(self, paths: Iterable[Path], title: str) -> dict[Path, Probe]:
-        keys = {path: _key(path) for path in paths}
+        keys = {path: _key(path, self.channel) for path in paths}
         new = [path for path, key in keys.items() if key not in self._known]
         progress = tqdm(
             total=len(new), desc=f"Checking {title}", unit="file", delay=1, disable=None, leave=False
@@ -89,7 +77,7 @@ class Prober:
         with progress, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             for first in range(0, len(new), _FILES_PER_SAVE):
                 paths = new[first : first + _FILES_PER_SAVE]
-                probes = zip(paths, pool.map(probe_file, paths), strict=True)
+                probes = zip(paths, pool.map(probe_file, paths, repeat(self.channel)), strict=True)
                 self._remember({keys[path]: probe for path, probe in probes})
                 progress.update(len(paths))
         return {path: self._known[key] for path, key in keys.items()}
@@ -104,9 +92,9 @@ class Prober:
                 write_json(self._folder / f"{uuid.uuid4().hex}.json", content)
 
 
-def _key(path: Path) -> str:
+def _key(path: Path, channel: int | None) -> str:
     state = ""
     with suppress(OSError):
         status = path.stat()
         state = f"{status.st_size} {status.st_mtime_ns}"
-    return hashlib.sha256(os.fsencode(f"{path.absolute()}\0{state}")).hexdigest()[:32]
+    return hashlib.sha256(os.fsencode(f"{path.absolute()}\0{state} {channel}")).hexdigest()[:32]

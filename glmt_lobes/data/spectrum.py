@@ -6,11 +6,10 @@ from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
-from scipy.signal import stft
 
 from glmt_lobes.core.types import Clip
-from glmt_lobes.data.audio import read_audio
+from glmt_lobes.data.audio import read_clip
+from glmt_lobes.data.decoders.audio_file import open_audio
 
 _FILES, _SPOTS, _EXCERPTS, _LEAST_PER_CLASS = 200, 24, 40, 3
 _BANDS_PER_OCTAVE, _OCTAVES = 6, 11
@@ -21,7 +20,20 @@ _LEAST_RISE_DB = 6.0
 
 def native_rate(recordings: Sequence[Clip]) -> int:
     """The median of some of the files' sample rates."""
-    return int(median_high(soundfile.info(clip.audio).samplerate for clip in _spread(recordings, _FILES)))
+    rates = []
+    for clip in _spread(recordings, _FILES):
+        with open_audio(clip.audio) as file:
+            rates.append(file.rate)
+    return median_high(rates)
+
+
+def boxed_classes(recordings: Sequence[Clip]) -> dict[str, float]:
+    """For each class whose labels are boxes on a spectrogram, where most of them begin, in Hz."""
+    edges = defaultdict(list)
+    for event in (event for clip in recordings for event in clip.events or ()):
+        if event.lowest_hz is not None:
+            edges[event.label].append(event.lowest_hz)
+    return {label: median_high(found) for label, found in edges.items()}
 
 
 class OccupiedRange(NamedTuple):
@@ -83,12 +95,14 @@ def _levels(
     clip: Clip, rate: int, start: float, end: float, frame: float, edges: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The frames' times, and the power density in dB as `[band, frame]`."""
+    from scipy.signal import stft  # Not at the top, which every `glmt check` would wait for.
+
     start, end, size = (
         np.clip(start, 0, clip.duration),
         min(end, clip.duration),
         2 ** max(int(np.log2(frame * rate)), 6),
     )
-    samples = read_audio(clip.audio, rate, clip.start + start, end - start) if end > start else np.zeros(0)
+    samples = read_clip(clip, rate, start, end - start) if end > start else np.zeros(0)
     samples = np.pad(samples, (0, max(size - len(samples), 0)))
     frequencies, times, spectrum = stft(
         samples, rate, nperseg=size, boundary=None, padded=False, scaling="psd"

@@ -2,55 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.core.types import Clip, Event
-from glmt_lobes.data.findings import Findings
-from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, LabelTable, read_labels, recording_of
-from glmt_lobes.data.layout import Source
-from glmt_lobes.data.names import AUDIO_SUFFIXES, OTHER_MEDIA_SUFFIXES, find_files, match_names
+from glmt_lobes.core.types import Clip
+from glmt_lobes.data.findings import Findings, counted
+from glmt_lobes.data.formats.common import LabelOptions
+from glmt_lobes.data.label_files import Entry, Listing, read_listing
+from glmt_lobes.data.layout import TEST_SUBSETS, Source
+from glmt_lobes.data.names import PassedOver, find_audio, match_names
 from glmt_lobes.data.probe import Prober
 
-_NOT_LABELS = ("readme", "license", "licence", "notes")
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A recording as its label file describes it."""
-
-    name: str
-    tags: frozenset[str] | None = None
-    events: tuple[Event, ...] | None = None
-    #: Whether the name comes from a label file's place, and not from a table's own cells.
-    is_inferred: bool = False
+#: So many recordings with no labels are strays. DESED as published has a few more, but under this share.
+_FEW, _PUBLISHED_SHARE = 3, 0.05
 
 
 @dataclass
 class Subset:
     listed: list[Entry]
     recordings: list[Clip]  #: The usable ones, each whole, with its labels as given.
+    rates: set[int] = field(default_factory=set)  #: Of their files.
 
 
-def read_subset(name: str, source: Source, prober: Prober, findings: Findings) -> Subset:
+def read_subset(
+    name: str, source: Source, prober: Prober, options: LabelOptions, findings: Findings
+) -> Subset:
     """Skip and count what can't be used. A label file that can't be understood raises `GlmtError`."""
-    files = find_files(source.audio, AUDIO_SUFFIXES | OTHER_MEDIA_SUFFIXES) if source.audio.is_dir() else []
-    # A converted copy takes the place of the original beside it.
-    readable = {path.with_suffix("") for path in files if path.suffix.lower() in AUDIO_SUFFIXES}
-    audio = {
-        path.relative_to(source.audio).as_posix(): path
-        for path in files
-        if path.suffix.lower() in AUDIO_SUFFIXES or path.with_suffix("") not in readable
-    }
+    passed_over = PassedOver()
+    audio = find_audio(source.audio, passed_over) if source.audio.is_dir() else {}
+    findings.note(name, "folder", "left out, as unreadable", passed_over.unreadable)
     if name == "unlabelled" and source.labels is None:
-        listed = [Entry(file) for file in audio]
+        listing = Listing([Entry(file) for file in audio])
     else:
-        listed = _read_entries(name, source.labels or source.audio, list(audio))
+        listing = read_listing(name, source.labels or source.audio, audio, options)
+    findings.note(name, "file", "passed over, with no labels for this audio", listing.side_files)
+    listed = listing.entries
     try:
         matches = match_names((entry.name for entry in listed), audio)
     except GlmtError as error:
         raise GlmtError(f"in {source.audio}, {error}") from None
+    unlisted = sorted(audio.keys() - matches.values())
+    added = _for_unlisted(name, unlisted, listed, source, options, findings) if matches else []
+    listed, matches = listed + added, matches | {entry.name: entry.name for entry in added}
     probes = prober.probe((audio[file] for file in matches.values()), name)
 
     recordings: dict[str, Clip] = {}
@@ -58,8 +51,6 @@ def read_subset(name: str, source: Source, prober: Prober, findings: Findings) -
     for entry in listed:
         if (file := matches.get(entry.name)) is None:
             skipped["is missing"].append(entry.name)
-        elif audio[file].suffix.lower() in OTHER_MEDIA_SUFFIXES:
-            skipped["needs converting (ffmpeg -i FILE FILE.wav)"].append(file)
         elif (probe := probes[audio[file]]).fault:
             skipped[probe.fault].append(file)
         elif file in recordings:
@@ -68,68 +59,49 @@ def read_subset(name: str, source: Source, prober: Prober, findings: Findings) -
             clip_name = file if entry.is_inferred else entry.name
             path = audio[file].absolute()
             whole = Clip(clip_name, path, probe.digest, 0.0, probe.duration, synthetic=name == "synthetic")
-            recordings[file] = replace(whole, tags=entry.tags, events=entry.events)
+            recordings[file] = replace(whole, tags=entry.tags, events=entry.events, channel=prober.channel)
     for fault, names in skipped.items():
         findings.note(name, "clip", f"skipped, as the audio {fault}", names)
-    unlisted = sorted(audio.keys() - matches.values())
-    findings.note(name, "audio file", "left out, as not in the labels", unlisted)
-    silent = (file for file in recordings if probes[audio[file]].silent)
-    findings.note(name, "clip", "of digital silence", silent)
+    findings.note(name, "audio file", "left out, as not in the labels", [] if added else unlisted)
+    used = {file: probes[audio[file]] for file in recordings}
+    short = (f"{file} {probe.shortfall}" for file, probe in used.items() if probe.shortfall)
+    findings.note(name, "clip", "used as far as the audio goes", short)
+    findings.note(name, "clip", "of digital silence", (file for file, probe in used.items() if probe.silent))
     # Sorted, so that the order of a label file's rows changes nothing.
-    return Subset(listed, sorted(recordings.values(), key=lambda clip: clip.name))
+    clips = sorted(recordings.values(), key=lambda clip: clip.name)
+    return Subset(listed, clips, {probe.rate for probe in used.values()})
 
 
-def read_label_folder(folder: Path, audio_names: Sequence[str] = ()) -> LabelTable:
-    """All the label files under a folder, as one table."""
-    entries = _read_entries("eval", folder, audio_names)
-    if not entries:
-        raise GlmtError(f"{folder} has no .tsv, .csv or .txt file of labels")
-    events = {entry.name: entry.events for entry in entries if entry.events is not None}
-    tags = {entry.name: entry.tags or frozenset() for entry in entries}
-    return LabelTable(folder, "strong" if events else "weak", tuple(tags), events, tags)
+def _for_unlisted(
+    name: str,
+    files: Sequence[str],
+    listed: Sequence[Entry],
+    source: Source,
+    options: LabelOptions,
+    findings: Findings,
+) -> list[Entry]:
+    """Entries for the recordings that no label file mentions."""
+    meaning = options.missing_labels
+    if name == "unlabelled" or meaning == "skip" or (meaning == "unlabelled" and name in TEST_SUBSETS):
+        return []
+    if meaning == "no_events":
+        findings.note(name, "recording", "with no labels, taken to have no events", files)
+        events = None if listed[0].events is None else ()
+        return [Entry(file, frozenset(), events) for file in files]
+    if meaning == "unlabelled":
+        findings.note(name, "recording", "with no labels, used as unlabelled", files)
+        return [Entry(file) for file in files]
+    is_as_published = source.is_published and len(files) <= _PUBLISHED_SHARE * len(listed)
+    if not is_as_published and (doubt := doubt_about_unlisted(files, len(listed))):
+        findings.stop(f"{name}: {doubt}")
+    return []
 
 
-def _read_entries(subset: str, labels: Path, audio_names: Sequence[str]) -> list[Entry]:
-    if not labels.is_dir():
-        return _entries(subset, _read_table(labels), "")
-    paths = [
-        path for path in find_files(labels, LABEL_SUFFIXES) if not path.stem.lower().startswith(_NOT_LABELS)
-    ]
-    if audio_names and not paths:
-        raise GlmtError(f"no label file in {labels}, and no {subset}.tsv beside it")
-    parents = {tuple(name.split("/")[:-1]) for name in audio_names}
-    audio_folders = {parts[first:] for parts in parents for first in range(len(parts))}
-    entries: list[Entry] = []
-    table_of: dict[str, LabelTable] = {}
-    for path in paths:
-        table = _read_table(path)
-        # `labels/site1/a.txt` is about the `a` in `site1`.
-        parts = path.parent.relative_to(labels).parts
-        folder = next((parts[n:] for n in range(len(parts)) if parts[n:] in audio_folders), ())
-        for entry in _entries(subset, table, "".join(f"{part}/" for part in folder)):
-            if (other := table_of.setdefault(entry.name, table)) is not table:
-                raise GlmtError(f"both {other.path} and {path} label {entry.name!r}: keep one")
-            if entries and (entry.events is None) != (entries[0].events is None):
-                raise GlmtError(f"of {table_of[entries[0].name].path} and {path}, only one has times")
-            entries.append(entry)
-    return entries
-
-
-def _read_table(path: Path) -> LabelTable:
-    table = read_labels(path)
-    if path.suffix.lower() == ".txt" and not table.names:  # An empty label track: nothing was heard.
-        name = recording_of(path)
-        return LabelTable(path, "strong", (name,), {name: ()}, {name: frozenset()})
-    return table
-
-
-def _entries(subset: str, table: LabelTable, folder: str) -> list[Entry]:
-    if subset == "unlabelled":
-        return [Entry(folder + name) for name in table.names]
-    if table.kind == "names":
-        raise GlmtError(f"{table.path} holds no labels: it needs the columns filename and event_label")
-    if table.kind == "weak" and subset in ("strong", "synthetic"):
-        raise GlmtError(f"{table.path} has no onset and offset columns; clips with tags only go in weak")
-    events = {} if subset == "weak" else table.events
-    is_inferred = bool(folder) or table.names == (recording_of(table.path),)
-    return [Entry(folder + name, table.tags[name], events.get(name), is_inferred) for name in table.names]
+def doubt_about_unlisted(files: Sequence[str], labelled: int) -> str | None:
+    if len(files) <= _FEW and (len(files) < 2 or len(files) < labelled):
+        return None
+    return (
+        f"{counted(len(files), 'recording')}, such as {files[0]!r}, have no labels. If none of the sounds"
+        " occurs"
+        " in them, pass --missing_labels no_events; if no one has labelled them, --missing_labels unlabelled"
+    )

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from glmt_lobes.core.text import aligned
 from glmt_lobes.core.types import Clip
+from glmt_lobes.data.label_files import Entry
 from glmt_lobes.data.layout import SUBSETS
-from glmt_lobes.data.subset import Entry, Subset
+from glmt_lobes.data.subset import Subset
 
 
 def summarize(subsets: Mapping[str, Subset]) -> str:

@@ -1,8 +1,6 @@
 """The checks that `glmt check` and training share, in order."""
 
 import math
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,14 +12,20 @@ from glmt_lobes.core.options import check_value
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS
 from glmt_lobes.data.checks import check_class_coverage, check_class_names, check_event_times, classes_of
 from glmt_lobes.data.findings import Findings
-from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS, Source, find_sources
+from glmt_lobes.data.formats.common import LabelOptions
+from glmt_lobes.data.label_files import Entry
+from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS, Source, find_sources, unused_audio
 from glmt_lobes.data.leaks import find_copies
-from glmt_lobes.data.names import find_audio
 from glmt_lobes.data.probe import Prober
 from glmt_lobes.data.split import choose_validation, split_in_time
-from glmt_lobes.data.subset import Entry, Subset, read_subset
+from glmt_lobes.data.subset import Subset, read_subset
 from glmt_lobes.data.windows import loses_tags
 
+#: All that a survey takes from the YAML.
+CORPUS_SETTINGS = (
+    *("data_folder", "subsets", "window_seconds", "validation_share", "cache_folder", "channel"),
+    *("label_column", "file_column", "skip_unnamed_events", "missing_labels"),
+)
 #: In the order in which they give a validation set: real events, synthetic events, tags.
 _LABELLED = ("strong", "synthetic", "weak")
 
@@ -41,18 +45,19 @@ def cache_folder(settings: Any) -> Path:
 def survey_corpus(settings: Any) -> Survey:
     """Go on past each fault where that is possible, so that one call finds them all.
 
-    `settings` has the YAML's data_folder, subsets, window_seconds, validation_share and cache_folder.
+    `settings` has the `CORPUS_SETTINGS`.
     """
     data_folder = Path(str(settings["data_folder"])).expanduser() if settings["data_folder"] else None
     subsets, window_seconds = settings["subsets"], settings["window_seconds"]
-    for key in ("window_seconds", "validation_share"):
+    for key in ("window_seconds", "validation_share", "channel", "missing_labels"):
         check_value(key, settings[key])
     sources = find_sources(data_folder, subsets)
-    survey, prober = Survey(), Prober(cache_folder(settings))
+    survey, prober = Survey(), Prober(cache_folder(settings), settings["channel"])
     for name, source in sources.items():
-        _read(survey, name, source, prober)
-    if data_folder is not None and not subsets:
-        _note_unused_folders(survey, data_folder, sources)
+        _read(survey, name, source, prober, LabelOptions.from_settings(settings))
+    if data_folder is not None:
+        unused = unused_audio(data_folder, sources)
+        survey.findings.note(str(data_folder), "folder", "of audio left out, as it is in no subset", unused)
     check_class_names(survey.subsets, survey.findings)
     for held_out in ("eval", "validation"):
         _leave_out_copies(survey, held_out)
@@ -65,9 +70,9 @@ def survey_corpus(settings: Any) -> Survey:
     return survey
 
 
-def _read(survey: Survey, name: str, source: Source, prober: Prober) -> None:
+def _read(survey: Survey, name: str, source: Source, prober: Prober, options: LabelOptions) -> None:
     try:
-        subset = survey.subsets[name] = read_subset(name, source, prober, survey.findings)
+        subset = survey.subsets[name] = read_subset(name, source, prober, options, survey.findings)
     except GlmtError as error:
         survey.findings.stop(f"{name}: {error}")
         return
@@ -75,6 +80,12 @@ def _read(survey: Survey, name: str, source: Source, prober: Prober) -> None:
     if not subset.recordings:
         if subset.listed:
             cause = f"none of the {len(subset.listed):,} listed has usable audio in {source.audio}"
+            skipped = (note for note in survey.findings.notes if note.text.startswith(f"{name}: "))
+            cause += "".join(
+                f" ({note.text.partition('skipped, as ')[2]})"
+                for note in skipped
+                if "unreadable (" in note.text
+            )
         else:
             cause = f"{source.labels or source.audio} holds none"
         survey.findings.stop(f"{name}: no clips, as {cause}; {_how_to_drop(name)}")
@@ -82,13 +93,6 @@ def _read(survey: Survey, name: str, source: Source, prober: Prober) -> None:
 
 def _how_to_drop(name: str) -> str:
     return f"to do without this subset, pass --subsets '{{{name}: null}}'"
-
-
-def _note_unused_folders(survey: Survey, data_folder: Path, sources: Mapping[str, Source]) -> None:
-    used = {source.audio.relative_to(data_folder).parts[0] for source in sources.values()}
-    others = (path for path in sorted(data_folder.glob("[!.]*/")) if path.name not in used)
-    names = (path.name for path in others if os.access(path, os.R_OK) and find_audio(path))
-    survey.findings.note(str(data_folder), "folder", "of audio left out, as no subset has that name", names)
 
 
 def _leave_out_copies(survey: Survey, held_out: str) -> None:
@@ -138,7 +142,11 @@ def _require_labels(survey: Survey, window_seconds: float) -> None:
 
 def _split_off_validation(survey: Survey, window_seconds: float, share: float) -> None:
     pools = {
-        name: [clip for clip in survey.subsets[name].recordings if not loses_tags(clip, window_seconds)]
+        name: [
+            clip
+            for clip in survey.subsets[name].recordings
+            if clip.tags is not None and not loses_tags(clip, window_seconds)
+        ]
         for name in _LABELLED
         if name in survey.subsets
     }

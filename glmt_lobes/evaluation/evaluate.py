@@ -10,11 +10,20 @@ from tqdm import tqdm
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, DecodeSettings
-from glmt_lobes.data.names import find_audio, match_names
+from glmt_lobes.data.formats.common import LabelOptions
+from glmt_lobes.data.names import PassedOver, find_audio, match_names
+from glmt_lobes.data.subset import doubt_about_unlisted
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.metrics import Figures, Output, score
-from glmt_lobes.evaluation.predictions import Submission, make_reference, read_scorable, read_task, respelled
+from glmt_lobes.evaluation.predictions import (
+    Submission,
+    make_reference,
+    read_reference,
+    read_task,
+    respelled,
+    with_silent,
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +35,16 @@ def evaluate_predictions(
     operating_points: Path | None = None,
     skip_unlisted: bool = False,
     collar: float = COLLAR,
+    options: LabelOptions | None = None,
 ) -> Figures:
+    options = options or LabelOptions()
     if operating_points is not None and durations is None:
         raise GlmtError("PSDS counts false positives an hour, so --operating_points needs --durations")
     notes: list[str] = []
-    submission = Submission(predictions, operating_points)
-    truth = replace(read_task(reference, submission, durations, notes), collar=collar)
-    remedy = "list them there, with no event if they have none, or pass --skip_unlisted"
+    submission = Submission(predictions, operating_points, options)
+    truth = replace(read_task(reference, submission, durations, options, notes), collar=collar)
+    remedy = "pass --missing_labels no_events if they have none, or else --skip_unlisted"
+    skip_unlisted |= options.missing_labels is not None
     output = submission.output(truth, math.inf if skip_unlisted else 0, remedy, notes)
     return {**score(truth, output), "notes": list(dict.fromkeys(notes))}
 
@@ -43,14 +55,31 @@ def evaluate_model(
     score_file: Callable[[Path], ClipScores],
     settings: DecodeSettings,
     collar: float = COLLAR,
+    options: LabelOptions | None = None,
 ) -> Figures:
     """Score the reference's clips whose audio is under the folder `audio`."""
     notes: list[str] = []
     if not audio.is_dir():
         raise GlmtError(f"{audio} is not a folder")
-    table = respelled(read_scorable(reference, audio), settings.thresholds.keys(), notes)
-    files = {path.relative_to(audio).as_posix(): path for path in find_audio(audio)}
+    options, passed_over = options or LabelOptions(), PassedOver()
+    files = find_audio(audio, passed_over)
+    notes += (f"Cannot read {folder}." for folder in passed_over.unreadable)
+    table = respelled(read_reference(reference, options, files), settings.thresholds.keys(), notes)
     matches = match_names(table.names, files)
+    unlisted = sorted(files.keys() - matches.values())
+    if options.missing_labels == "no_events":
+        table, matches, unlisted = (
+            with_silent(table, unlisted),
+            matches | {name: name for name in unlisted},
+            [],
+        )
+    # A table picks its recordings. A folder of tracks may just lack those of the silent ones.
+    elif (
+        reference.is_dir()
+        and not options.missing_labels
+        and (doubt := doubt_about_unlisted(unlisted, len(matches)))
+    ):
+        raise GlmtError(doubt)
     scores = {}
     for name, match in tqdm(matches.items(), "Scoring", unit="clip", disable=None, leave=False):
         try:
@@ -63,7 +92,7 @@ def evaluate_model(
         notes.append(
             f"{len(missing):,} clip(s), such as {missing[0]!r}, have no readable audio and are not scored."
         )
-    if unlisted := files.keys() - matches.values():
+    if unlisted:
         notes.append(f"{len(unlisted):,} audio file(s), such as {min(unlisted)!r}, are not in the reference.")
     truth = make_reference(table, {name: item.duration for name, item in scores.items()})
     truth = replace(truth, collar=collar)

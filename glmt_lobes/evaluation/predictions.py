@@ -8,9 +8,11 @@ from pathlib import Path
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
-from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, LabelTable, read_durations, read_labels
-from glmt_lobes.data.names import AUDIO_SUFFIXES, find_files, match_names
-from glmt_lobes.data.subset import read_label_folder
+from glmt_lobes.data.checks import class_twins
+from glmt_lobes.data.formats.common import UNNAMED, LabelOptions, LabelTable
+from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, read_durations, read_labels
+from glmt_lobes.data.label_files import read_listing
+from glmt_lobes.data.names import AUDIO_SUFFIXES, audio_finder, find_files, match_names
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.metrics import Output
 from glmt_lobes.evaluation.psds import merge_overlaps
@@ -20,22 +22,41 @@ from glmt_lobes.evaluation.reference import Reference
 MOST_HOURS = 1000
 
 
-def read_scorable(path: Path, audio: Path | None = None) -> LabelTable:
-    """A file of events or tags, or a folder of them. Subfolders count in names if `audio` has them too."""
+def read_scorable(path: Path, options: LabelOptions, audio_names: Collection[str] = ()) -> LabelTable:
+    """A file of events or tags, or a folder of them. Subfolders count in names if the audio has them too."""
     if path.is_dir():
+        names = audio_names or [
+            file.relative_to(path).as_posix() for file in find_files(path, AUDIO_SUFFIXES)
+        ]
         # With no audio to go by, every subfolder is part of the names.
-        root, suffixes = (audio, AUDIO_SUFFIXES) if audio else (path, LABEL_SUFFIXES)
-        table = read_label_folder(
-            path, [file.relative_to(root).as_posix() for file in find_files(root, suffixes)]
-        )
+        listing = read_listing("eval", path, names, options, with_subfolders=not audio_names)
+        if not listing.entries:
+            raise GlmtError(f"{path} has no file of labels")
+        table = listing.as_table(path)
     else:
-        table = read_labels(path)
+        table = read_labels(path, options, audio_finder(audio_names))
     if table.kind == "names":
         raise GlmtError(f"{path} has neither events nor tags: it needs an event_label column")
     ends = (max((event.offset for event in events), default=0) for events in table.events.values())
     if sum(ends) > MOST_HOURS * 3600:
         raise GlmtError(f"{path} spans more than {MOST_HOURS:,} hours: are its times in seconds?")
     return table
+
+
+def read_reference(path: Path, options: LabelOptions, audio_names: Collection[str] = ()) -> LabelTable:
+    table = read_scorable(path, options, audio_names)
+    if twins := class_twins(
+        {label: repr(label) for label in sorted(frozenset().union(*table.tags.values()))}
+    ):
+        raise GlmtError(f"{path}: {twins[0]}")
+    return table
+
+
+def with_silent(table: LabelTable, names: Iterable[str]) -> LabelTable:
+    """With more recordings, which have no events."""
+    tags = table.tags | dict.fromkeys(names, frozenset[str]())
+    events = {name: table.events.get(name, ()) for name in tags} if table.kind == "strong" else {}
+    return replace(table, names=tuple(tags), tags=tags, events=events)
 
 
 def make_reference(table: LabelTable, durations: dict[str, float] | None = None) -> Reference:
@@ -54,7 +75,10 @@ def make_reference(table: LabelTable, durations: dict[str, float] | None = None)
 
 
 def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> LabelTable:
-    """Read `running water` as `Running_water`, if just one of `labels` is spelled like it."""
+    """Read `running water` as `Running_water`, if just one of `labels` is spelled like it.
+
+    Where each side has one class, and one side did not name it, they are the same.
+    """
 
     def plain(label: str) -> str:
         return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label)).casefold()
@@ -62,7 +86,8 @@ def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> L
     used = frozenset().union(*table.tags.values())
     spelling = {label: label for label in used}
     for label in sorted(used - set(labels)):
-        if len(alike := [known for known in labels if plain(known) == plain(label)]) == 1:
+        is_only_class = len(used) == len(labels) == 1 and UNNAMED in (label, *labels)
+        if len(alike := [known for known in labels if is_only_class or plain(known) == plain(label)]) == 1:
             spelling[label] = alike[0]
             notes.append(f"The class {label!r} is read as {alike[0]!r}.")
     if all(old == new for old, new in spelling.items()):
@@ -80,8 +105,10 @@ def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> L
 class Submission:
     """A system's predictions, with one more file for each operating point if PSDS is wanted."""
 
-    def __init__(self, predictions: Path, operating_points: Path | None = None) -> None:
-        self.predictions = read_scorable(predictions)
+    def __init__(
+        self, predictions: Path, operating_points: Path | None = None, options: LabelOptions | None = None
+    ) -> None:
+        self.predictions = read_scorable(predictions, replace(options or LabelOptions(), insist=False))
         self.points = [] if operating_points is None else _read_points(operating_points)
 
     def clips_among(self, names: Sequence[str]) -> set[str]:
@@ -134,7 +161,7 @@ def _read_points(folder: Path) -> list[LabelTable]:
     # PSDS takes the best of all points, so two systems' files together would outscore either.
     if len(parents := sorted({path.parent for path in paths})) > 1:
         raise GlmtError(f"both {parents[0]} and {parents[1]} hold predictions: name one system's folder")
-    tables = [read_scorable(path) for path in paths]
+    tables = [read_scorable(path, LabelOptions()) for path in paths]
     for table in tables:
         if table.kind != "strong":
             raise GlmtError(f"{table.path} is no operating point: it has no onset and offset")
@@ -164,12 +191,17 @@ def _note_oddities(
         notes.append(f"{late:,} detection(s) start after their clip's end. F1 counts them; PSDS does not.")
 
 
-def read_task(reference: Path, submission: Submission, durations: Path | None, notes: list[str]) -> Reference:
+def read_task(
+    reference: Path, submission: Submission, durations: Path | None, options: LabelOptions, notes: list[str]
+) -> Reference:
     """The reference for a submission, less the clips that have no duration and so no audio."""
-    table = read_scorable(reference)
+    table, listed = read_reference(reference, options), read_durations(durations) if durations else {}
+    if options.missing_labels == "no_events":
+        known = listed or submission.predictions.names
+        matched = match_names(known, table.names)
+        table = with_silent(table, (name for name in known if name not in matched))
     if durations is None:
         return make_reference(table)
-    listed = read_durations(durations)
     seconds = {name: listed[match] for name, match in match_names(table.names, listed).items()}
     if missing := [name for name in table.names if name not in seconds]:
         if heard := submission.clips_among(table.names).intersection(missing):

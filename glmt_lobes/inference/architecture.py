@@ -1,5 +1,6 @@
 """Building a model from its YAML, without running the folder's code unless it is trusted."""
 
+import inspect
 import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from ruamel.yaml import YAML, MappingNode, SafeConstructor, SequenceNode
 import glmt_lobes
 from glmt_lobes.core.errors import GlmtError, reporting
 from glmt_lobes.core.yaml_trees import dump, parse, read_tree
+from glmt_lobes.inference import limits
 
 _NEW = "!new:"
 #: What an untrusted folder may build.
@@ -28,9 +30,10 @@ class _LobeConstructor(SafeConstructor):
 
     def construct_lobe(self, name: str, node: Any) -> Any:
         lobe = pkgutil.resolve_name(name)
-        if isinstance(node, MappingNode):
-            return lobe(**self.construct_mapping(node, deep=True))
-        return lobe(*self.construct_sequence(node, deep=True)) if isinstance(node, SequenceNode) else lobe()
+        named = self.construct_mapping(node, deep=True) if isinstance(node, MappingNode) else {}
+        listed = self.construct_sequence(node, deep=True) if isinstance(node, SequenceNode) else []
+        limits.check_arguments(inspect.signature(lobe).bind(*listed, **named).arguments)
+        return lobe(*listed, **named)
 
     def construct_text_or_tuple(self, node: Any) -> Any:
         text = self.construct_scalar(node)
@@ -44,7 +47,9 @@ for _tag in ("tag:yaml.org,2002:str", "!tuple"):
     _LobeConstructor.add_constructor(_tag, _LobeConstructor.construct_text_or_tuple)
 
 
-def _build_from_lobes(path: Path) -> Any:
+def _build_from_lobes(path: Path, most_parameters: int) -> Any:
+    if path.stat().st_size > limits.MOST_YAML_BYTES:
+        raise ValueError(f"it is over {limits.MOST_YAML_BYTES >> 10} kB")
     text = path.read_text(encoding="utf-8")
     allowed = {None, "!tuple", *(_NEW + name for name in _SAFE)}
     for event in YAML(typ="safe", pure=True).parse(text):
@@ -55,7 +60,9 @@ def _build_from_lobes(path: Path) -> Any:
             )
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _LobeConstructor
-    return yaml.load(text)
+    limits.check_nodes(root := yaml.compose(text))
+    with limits.parameter_budget(most_parameters):
+        return yaml.constructor.construct_document(root)
 
 
 @contextmanager
@@ -77,10 +84,10 @@ def _build_trusted(path: Path) -> Any:
         return load_hyperpyyaml(file)
 
 
-def build_model(path: Path, trust_code: bool) -> Any:
+def build_model(path: Path, trust_code: bool, most_parameters: int) -> Any:
     """The `model` entry of a model folder's YAML file."""
     with reporting(f"{path} does not describe a model that can be built"):
-        return (_build_trusted if trust_code else _build_from_lobes)(path)["model"]
+        return (_build_trusted(path) if trust_code else _build_from_lobes(path, most_parameters))["model"]
 
 
 def averaged_architecture(paths: Sequence[Path]) -> str:

@@ -12,6 +12,7 @@ import torch
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS
+from glmt_lobes.gpu import full_float32
 from glmt_lobes.inference.model_folder import SavedModel
 from glmt_lobes.inference.windows import ClipScorer, Scores, WindowMap, WindowScorer, half_window_frames
 from glmt_lobes.lobes.devices import choose_device
@@ -44,7 +45,7 @@ def window_scorer(
         waveforms = torch.from_numpy(np.pad(samples, (0, size - count)))[None].to(device)
         lengths = None if size == count else torch.tensor([count / size], dtype=torch.float64)
         # A caller's autocast must not change the events.
-        with torch.autocast(device.type, enabled=False), precision or nullcontext():
+        with full_float32(device), torch.autocast(device.type, enabled=False), precision or nullcontext():
             frames, clip = detector(waveforms, lengths)
         frames = frames[:, : detector.frame_count(count)]
         if not (frames.isfinite().all() and clip.isfinite().all()):

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
-from glmt_lobes.data.audio import read_audio, stream_audio, to_mono_at_rate
+from glmt_lobes.data.audio import at_rate, read_audio, stream_audio, to_mono
 from glmt_lobes.decoding.settings import with_sensitivity
 from glmt_lobes.inference.clip_scorer import window_scorer
 from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay
 from glmt_lobes.inference.hub import locate_model
 from glmt_lobes.inference.model_folder import load_model
 from glmt_lobes.inference.windows import WindowScorer, joined
+from glmt_lobes.lobes.devices import choose_device
 from glmt_lobes.lobes.padding import frame_counts
 
 Samples = Tensor | np.ndarray
@@ -30,7 +31,8 @@ class SoundEventDetector(Pretrained):
     """Finds the events in files, batches of waveforms and streams of any length.
 
     Samples are floats from -1 to 1, at the model's `sample_rate` unless a method is given another.
-    A `sensitivity` above 0.5 finds more than the model's own thresholds do.
+    A `sensitivity` above 0.5 finds more than the model's own thresholds do. A file's channels are
+    averaged, unless `channel` picks one, counted from 1.
 
     Arguments
     ---------
@@ -77,6 +79,8 @@ class SoundEventDetector(Pretrained):
         saved = load_model(
             locate_model(source, savedir, fetch_config or FetchConfig(), trust_code), trust_code
         )
+        if isinstance(options := kwargs.get("run_opts") or {}, dict) and not options.get("device"):
+            kwargs["run_opts"] = {**options, "device": choose_device(None)}
         return cls(
             {"model": saved.detector}, {name: getattr(saved, name) for name in cls.HPARAMS_NEEDED}, **kwargs
         )
@@ -97,13 +101,15 @@ class SoundEventDetector(Pretrained):
         """A file as the model hears it. SpeechBrain's version resamples differently than training did."""
         return torch.from_numpy(read_audio(Path(path), self.sample_rate)).to(self.device)
 
-    def score_file(self, path: str | Path) -> ClipScores:
+    def score_file(self, path: str | Path, *, channel: int | None = None) -> ClipScores:
         """A file's unsmoothed frame and clip scores."""
-        return joined(list(self._file_pieces(path)))
+        return joined(list(self._file_pieces(path, channel)))
 
-    def detect_file(self, path: str | Path, *, sensitivity: float = 0.5) -> list[Event]:
+    def detect_file(
+        self, path: str | Path, *, sensitivity: float = 0.5, channel: int | None = None
+    ) -> list[Event]:
         """A file's events, by onset. Memory does not grow with the length of the audio."""
-        return by_onset(self._decode(self._file_pieces(path), sensitivity), self.labels)
+        return by_onset(self._decode(self._file_pieces(path, channel), sensitivity), self.labels)
 
     def score_batch(
         self, wavs: Samples, wav_lens: Tensor | None = None, *, sample_rate: int | None = None
@@ -136,13 +142,12 @@ class SoundEventDetector(Pretrained):
     def _decode(self, pieces: Iterable[ClipScores], sensitivity: float) -> Iterator[Event]:
         return decode_pieces(pieces, with_sensitivity(self.decoding, sensitivity))
 
-    def _file_pieces(self, path: str | Path) -> Iterator[ClipScores]:
-        return self._windows.pieces(stream_audio(Path(path), self.sample_rate), str(path))
+    def _file_pieces(self, path: str | Path, channel: int | None) -> Iterator[ClipScores]:
+        return self._windows.pieces(stream_audio(Path(path), self.sample_rate, channel=channel), str(path))
 
     def _stream_pieces(self, chunks: Iterable[Samples], rate: int | None) -> Iterator[ClipScores]:
-        blocks = to_mono_at_rate(
-            map(_as_block, chunks), rate or self.sample_rate, self.sample_rate, "the input"
-        )
+        rate = rate or self.sample_rate
+        blocks = at_rate(to_mono(map(_as_block, chunks), rate, "the input"), rate, self.sample_rate)
         return self._windows.pieces(blocks, "the input")
 
 

@@ -16,6 +16,7 @@ from glmt_lobes.core.options import check_value
 from glmt_lobes.core.types import DecodeSettings
 from glmt_lobes.decoding.store import read_decoding, write_decoding
 from glmt_lobes.inference.architecture import build_model
+from glmt_lobes.inference.limits import check_window
 from glmt_lobes.lobes.network import Detector
 
 FORMAT_VERSION = 1
@@ -78,9 +79,11 @@ def load_model(folder: Path | str, trust_code: bool = False) -> SavedModel:
         raise GlmtError(f"{folder} is damaged: its decoding settings are for other classes than {MANIFEST}'s")
 
     with torch.random.fork_rng(devices=[]):  # Initial weights must not use up the caller's random numbers.
-        detector = build_model(folder / ARCHITECTURE, trust_code)
+        detector = build_model(folder / ARCHITECTURE, trust_code, most_parameters=len(weights))
     if not isinstance(detector, Detector):
         raise GlmtError(f"{folder / ARCHITECTURE} is damaged: its model is not a glmt_lobes.Detector")
+    with reporting(f"{folder} is too large to run"):
+        check_window(detector, window_seconds)
     with reporting(f"{folder} is damaged: {ARCHITECTURE} does not fit the weights"):
         detector.load_state_dict(safetensors.torch.load(weights))
         with torch.no_grad():

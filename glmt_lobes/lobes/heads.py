@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from glmt_lobes.core.errors import check_numbers
+from glmt_lobes.gpu import upload
 from glmt_lobes.lobes.cpu import cpu_kernel
 from glmt_lobes.lobes.cpu.dropout import Dropout
 from glmt_lobes.lobes.cpu.recurrence import layer_by_layer
@@ -98,7 +99,7 @@ def _run_rnn(rnn: nn.Module, sequence: Tensor, lengths: Tensor | None) -> Tensor
             return rnn(sequence)[0]
         # Sorted here, as PyTorch's own sorting waits for the GPU twice.
         counts, order = counts_of(sequence, lengths).sort(descending=True)
-        order, undo = (rows.to(sequence.device, non_blocking=True) for rows in (order, order.argsort()))
+        order, undo = (upload(rows, sequence.device) for rows in (order, order.argsort()))
         packed = pack_padded_sequence(sequence[order], counts, batch_first=True)
         return pad_packed_sequence(rnn(packed)[0], batch_first=True, total_length=sequence.shape[1])[0][undo]
 

@@ -7,6 +7,8 @@ masks and indices are then built without waiting for the GPU.
 import torch
 from torch import Tensor, nn
 
+from glmt_lobes.gpu import upload
+
 
 def frame_counts(lengths: Tensor, frames: int) -> Tensor:
     return (lengths.cpu().double() * frames).round().long().clamp(1, frames)
@@ -26,7 +28,7 @@ def mask_for(sequence: Tensor, lengths: Tensor | None) -> Tensor:
     """The frame mask of a `[batch, time, feature]` tensor, ready to broadcast over it."""
     if lengths is None:
         return torch.ones_like(sequence[..., :1], dtype=torch.bool)
-    return frame_mask(lengths, sequence.shape[1])[..., None].to(sequence.device, non_blocking=True)
+    return upload(frame_mask(lengths, sequence.shape[1])[..., None], sequence.device)
 
 
 def pooled_lengths(lengths: Tensor | None, frames: int, factor: int) -> Tensor | None:
@@ -41,7 +43,7 @@ def zero_padding(maps: Tensor, lengths: Tensor | None) -> Tensor:
     if lengths is None:
         return maps
     mask = frame_mask(lengths, maps.shape[2])[:, None, :, None]
-    return maps * mask.to(maps.device, non_blocking=True)
+    return maps * upload(mask, maps.device)
 
 
 def masked_batch_norm(norm: nn.Module, maps: Tensor, lengths: Tensor | None) -> Tensor:
@@ -49,7 +51,7 @@ def masked_batch_norm(norm: nn.Module, maps: Tensor, lengths: Tensor | None) -> 
     if lengths is None or not norm.training:
         return zero_padding(norm(maps), lengths)
     batch, _, frames, _ = maps.shape
-    kept = frame_mask(lengths, frames).flatten().nonzero()[:, 0].to(maps.device, non_blocking=True)
+    kept = upload(frame_mask(lengths, frames).flatten().nonzero()[:, 0], maps.device)
     rows = maps.permute(0, 2, 3, 1).flatten(0, 1)
     normalised = norm(rows.index_select(0, kept)[None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[0]
     rows = normalised.new_zeros(rows.shape).index_copy_(0, kept, normalised)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -66,6 +66,11 @@ class PretrainedEncoder(nn.Module):
                 f"{self.source} has layers 1 to {model.config.num_hidden_layers}, not {self.layers}"
             )
         return extractor, (model if model.config.model_type == _AST else model.encoder).eval()
+
+    def cpu(self) -> Self:
+        """Also lets go of the weights, which are no part of this module and would stay on the GPU."""
+        vars(self).pop("_parts", None)
+        return super().cpu()
 
     @torch.no_grad()
     def forward(self, waveforms: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ def _write_results(folder: Path, runs: Sequence[Run], system: str) -> dict[str, 
     }
     outside_data = listed_once(run.results["outside_data"] for run in runs)
     facts = {"system": system, "seed": min(run.seed for run in runs), "outside_data": outside_data}
-    facts["collar"] = first.collar
+    facts |= {"collar": first.collar, "training_clips": first.results.get("training_clips")}
     settings, windows = first.settings("untuned_decoding"), first.results["adaptive_windows"]
     return write_results(folder, facts, first.test_sets, scores, settings, windows)
 

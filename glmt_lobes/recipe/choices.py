@@ -12,8 +12,8 @@ from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS, Clip
 from glmt_lobes.core.yaml_trees import flattened, parse
 from glmt_lobes.data.findings import counted
 from glmt_lobes.data.layout import TRAINING_SUBSETS
-from glmt_lobes.data.spectrum import native_rate, occupied_range
-from glmt_lobes.data.survey import survey_corpus
+from glmt_lobes.data.spectrum import boxed_classes, native_rate, occupied_range
+from glmt_lobes.data.survey import CORPUS_SETTINGS, survey_corpus
 from glmt_lobes.recipe.settings import Settings
 
 _RATES = (1000, 2000, 4000, 8000, 16000, 24000, 32000, 48000, 64000, 96000, 128000, 192000, 256000, 384000)
@@ -31,7 +31,7 @@ _PASSES, _LEAST_STEPS, _MOST_STEPS = 80, 600, 9000
 
 def choose_settings(settings: Settings) -> list[tuple[str, str, str]]:
     """Set what the user has not. Returns each setting's name, value and reason."""
-    corpus = {key: settings[key] for key in ("data_folder", "subsets", "validation_share", "cache_folder")}
+    corpus = {key: settings[key] for key in CORPUS_SETTINGS}
     window = settings["window_seconds"] if "window_seconds" in settings.changed else _LONGEST_WINDOW
     survey = survey_corpus({**corpus, "window_seconds": window})
     survey.findings.raise_faults()
@@ -83,6 +83,8 @@ class _Chooser:
         labelled = [*self.strong, *self.tagged]
         native = native_rate(labelled)
         low, high, is_complete = occupied_range(labelled, native)
+        if boxes := boxed_classes(labelled).values():  # Whoever drew them knew where the sounds are.
+            high = max(high, min(1.15 * max(boxes), native / 2))
         found = f"The classes lie mostly from {low:,.0f} to {high:,.0f} Hz" if high else "No band stands out"
         if self.tagged or not is_complete:  # A sound that was not seen must not be ruled out.
             low, top = 0.0, max(1.2 * high, _USABLE * 16000) if high else _USABLE * 48000
@@ -146,7 +148,7 @@ class _Chooser:
     def choose_network(self) -> None:
         is_wide = self.classes >= _MANY_CLASSES
         why = f"For {counted(self.classes, 'class')}."
-        self.choose("channels", 64 if is_wide else 48, why)
+        self.choose("conv_channels", 64 if is_wide else 48, why)
         self.choose("ps_size", 256 if is_wide else 128, why)
 
     def choose_stage(self) -> None:

@@ -140,6 +140,7 @@ class Experiment:
                 "seed": hparams["seed"],
                 "outside_data": outside_data,
                 "collar": hparams["collar"],
+                "training_clips": dict(corpus.training_clips),
             },
             {split: (clips, corpus.listed_clips[split]) for split, clips in corpus.test_sets.items()},
             scores,

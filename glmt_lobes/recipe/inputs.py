@@ -1,7 +1,9 @@
 """From a run's settings and corpus to its caches and batches."""
 
+import atexit
 import hashlib
 import logging
+import multiprocessing.util  # Its own exit hook, which ends the loaders, must be there before ours.
 import os
 import signal
 from collections.abc import Mapping, Sequence
@@ -97,7 +99,7 @@ def make_loaders(
         collate_fn=collate,
         num_workers=workers,
         persistent_workers=workers > 0,
-        worker_init_fn=_ignore_interrupts,
+        worker_init_fn=partial(_outlast_signals, _exit_flag()) if workers else None,
         pin_memory=device.startswith("cuda"),
     )
     test_sets = {split: in_order(clips) for split, clips in corpus.test_sets.items()}
@@ -132,8 +134,14 @@ def _filled_cache(
     return cache
 
 
-def _ignore_interrupts(_worker: int) -> None:
-    """Ctrl-C and torchrun signal the whole process group, and the main process needs its loaders to save."""
+def _exit_flag() -> Any:
+    """Shared with the loader processes, and set as this one exits."""
+    flag = multiprocessing.RawValue("b", False)
+    atexit.register(setattr, flag, "value", True)
+    return flag
+
+
+def _outlast_signals(is_exiting: Any, _worker: int) -> None:
+    """Ctrl-C and SLURM signal every process, and the main one needs its loaders until it has saved."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(os, "setpgid"):
-        os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0) if is_exiting.value else None)

@@ -12,7 +12,7 @@ from scipy.signal import spectrogram
 
 from glmt_lobes.core.files import replacing
 from glmt_lobes.core.types import Clip, ClipScores, Event
-from glmt_lobes.data.audio import read_audio
+from glmt_lobes.data.audio import read_clip
 from glmt_lobes.data.probe import probe_file
 from glmt_lobes.decoding.decode import ScoreSet, decode
 from glmt_lobes.evaluation.selection import quick_counts
@@ -48,7 +48,7 @@ def best_and_worst(run: Run, count: int) -> tuple[list[Example], list[Example]]:
         clip, item, samples = clips[number], scores[number], None
         clip = replace(clip, duration=min(clip.duration, item.grid.seconds(_MOST_FRAMES)))
         if clip.audio.is_file() and probe_file(clip.audio).digest == clip.digest:
-            samples = read_audio(clip.audio, item.grid.sample_rate, clip.start, clip.duration)
+            samples = read_clip(clip, item.grid.sample_rate)
         tallies = (int(hits[number]), int(false_positives[number]), int(misses[number]))
         return Example(clip, item, decode(item, settings), *tallies, samples)
 

@@ -10,7 +10,7 @@ from glmt_lobes.evaluation.bootstrap import RESAMPLES, paired_difference
 from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.psds import SCENARIOS
 from glmt_lobes.evaluation.tallies import TALLIES
-from glmt_lobes.reporting.published import published_figures
+from glmt_lobes.reporting.published import published_figures, training_difference
 from glmt_lobes.reporting.rows import ADAPTIVE, FIXED, GIVEN, TUNED, UNTUNED, Row, measure_rows
 from glmt_lobes.reporting.systems import BASELINE, ComparisonGroup, OutsideFile, gather
 from glmt_lobes.reporting.tables import SELECTION_NOTE, ZERO_PSDS_NOTE, Cell, Figure, Table, heading
@@ -105,6 +105,9 @@ class Comparison:
             notes.append(f"Event F1 has a collar of {collar:g} s, where DCASE's is {COLLAR} s.")
         if published:
             notes.append(_PUBLISHED_NOTE)
+            for system in self.group.systems:
+                if difference := training_difference(system.runs[0].results.get("training_clips")):
+                    notes.append(f"{system.name()} {difference}.")
         header = [*_NAMES, *(heading(*column) for column in columns)]
         return Table(self._title(title, references), header, lines, notes, len(_NAMES))
 

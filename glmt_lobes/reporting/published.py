@@ -1,5 +1,7 @@
 """The figures of Yen et al. (DCASE 2020), for test sets that are DESED's in full."""
 
+from collections.abc import Mapping
+
 from glmt_lobes.decoding.settings import DESED_WINDOWS
 from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.reference import Reference
@@ -22,6 +24,20 @@ _TABLES = {
         "GL-MT-ema": (45.65, 48.50, 71.87, 75.83),
     },
 }
+#: DESED's training clips in 2020.
+_TRAINING_CLIPS = {"strong": 0, "synthetic": 2584, "weak": 1578, "unlabelled": 14412}
+
+
+def training_difference(clips: Mapping[str, int] | None) -> str | None:
+    """How a run's training data differ from those behind the published figures, to follow its name."""
+    if clips is None:
+        return "has no record of its training data, which may differ from that of the published rows"
+    found = [
+        f"{clips.get(name, 0):,} {name} clips for {count:,}"
+        for name, count in _TRAINING_CLIPS.items()
+        if clips.get(name, 0) != count
+    ]
+    return f"had other training data than the published rows of 2020: {', '.join(found)}" if found else None
 
 
 def published_figures(

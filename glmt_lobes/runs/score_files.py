@@ -62,6 +62,7 @@ def write_clips(path: Path, clips: Sequence[Clip], listed: int) -> None:
             "digest": clip.digest,
             "start": clip.start,
             "duration": clip.duration,
+            "channel": clip.channel,
             "tags": sorted(clip.tags or ()),
             "events": None if clip.events is None else [[e.label, e.onset, e.offset] for e in clip.events],
         }
@@ -79,6 +80,7 @@ def read_clips(path: Path) -> tuple[tuple[Clip, ...], int]:
                 *(entry["name"], Path(entry["audio"]), entry["digest"], entry["start"], entry["duration"]),
                 tags=frozenset(entry["tags"]),
                 events=None if entry["events"] is None else tuple(Event(*row) for row in entry["events"]),
+                channel=entry.get("channel"),
             )
             for entry in content["clips"]
         )

@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -75,6 +76,7 @@ class EventBrain(speechbrain.Brain):
         if shared := modules.keys() & stateful.keys():
             raise ValueError(f"a loss and a module are both called {min(shared)}")
         super().__init__({**modules, **stateful}, opt_class, hparams, run_opts, checkpointer)
+        self.noprogressbar: bool = self.noprogressbar or not sys.stderr.isatty()  # Bars would fill a log.
         self.networks: Any = nn.ModuleDict(dict(self.modules))
         augmenter = hparams["augmenter"]
         self.augmenter = augmenter if isinstance(augmenter, Augmenter) else Augmenter(transforms=[augmenter])

@@ -10,6 +10,7 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip, ClipScores
 from glmt_lobes.data.audio import stream_audio
 from glmt_lobes.data.batches import Batch
+from glmt_lobes.gpu import full_float32
 from glmt_lobes.inference.clip_scorer import window_scorer
 from glmt_lobes.inference.windows import joined
 from glmt_lobes.lobes.network import Detector
@@ -43,12 +44,14 @@ class Scoring:
         for name in names:
             detector = self.detectors[name].to(device)
             if isinstance(batch, Clip):
-                audio = stream_audio(batch.audio, detector.sample_rate, batch.start, batch.duration)
+                audio = stream_audio(
+                    batch.audio, detector.sample_rate, batch.start, batch.duration, batch.channel
+                )
                 windows = window_scorer(detector, self._labels, self._window_seconds, precision)
                 self._scores[name].append(joined(list(windows.pieces(audio, batch.name))))
                 continue
             batch = batch.to(device)
-            with precision:
+            with full_float32(device), precision:
                 frames, tags, lengths = detector.score_features(batch.features, batch.lengths)
             rows = zip(
                 batch.clips, counts_of(frames, lengths), frames.cpu().numpy(), tags.cpu().numpy(), strict=True

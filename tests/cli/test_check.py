@@ -1,5 +1,6 @@
 import re
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -42,7 +43,7 @@ def test_counts_and_what_training_mends(tmp_path, check):
         "weak: 1 clip left out, as validation has the same audio or name\n copy.wav (as v0.wav)",
         "weak: 1 audio file left out, as not in the labels\n extra.wav",
         "validation: 1 class absent\n 猫",
-        "no subset has that name\n unlablled",
+        "in no subset\n unlablled",
     ]:
         assert expected in text
 
@@ -58,6 +59,7 @@ def test_all_faults_are_listed_in_one_go(tmp_path, check):
 
 
 def test_long_lists_are_shortened_unless_all_is_asked_for(tmp_path, check):
+    check = partial(check, "--missing_labels=skip")
     add_strong(tmp_path, "strong", dogs("s", 2))
     for index in range(12):
         (tmp_path / f"strong/extra{index:02}.wav").touch()
@@ -96,7 +98,8 @@ def test_desed_as_published_trains(shared, tmp_path):
     leak = "YWP8aI1IXNCQ_0.000_5.000.wav"  # The evaluation set has it as WP8aI1IXNCQ_0_5.wav.
     counts = {"synthetic": 100, "weak": 100, "unlabelled": 100, "validation": 962, "eval": 692}
     random = np.random.default_rng(0)
-    for subset, ((audio, labels), *_) in DESED_PLACES.items():
+    for subset in counts:
+        audio, labels = DESED_PLACES[subset][0]
         (tmp_path / audio).mkdir(parents=True)
         for name in read_labels(tmp_path / labels).names[: counts[subset]] + (leak,) * (
             subset == "unlabelled"

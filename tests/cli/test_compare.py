@@ -183,3 +183,12 @@ def test_published_figures_stand_only_beside_deseds_full_sets(runs):
     comparison.group.references.update(references)
     ours, published, *_ = next(table for table in comparison.tables() if "Table 2" in table.title).texts()
     assert (ours[0], published[:5]) == ("Baseline", ["Baseline, published", "fixed", "-", "-", "38.14"])
+    assert "has no record of its training data" in as_text(comparison.tables())
+    clips = comparison.group.systems[0].runs[0].results["training_clips"] = {
+        "weak": 1578,
+        "unlabelled": 14412,
+    }
+    clips |= {"strong": 3470, "synthetic": 10000}
+    assert "3,470 strong clips for 0, 10,000 synthetic clips for 2,584." in " ".join(
+        as_text(comparison.tables()).split()
+    )

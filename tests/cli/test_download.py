@@ -1,6 +1,7 @@
-"""The real desed package against a local server. Only YouTube has a stand-in."""
+"""Against a local server, and a stand-in for YouTube that serves WebM. Rendering is the real desed's."""
 
 import shutil
+import subprocess
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,16 +10,18 @@ from unittest import mock
 import numpy as np
 import pytest
 import soundfile
+import yt_dlp
 from filelock import FileLock
 
 from glmt_lobes import cli
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.download import archives
+from glmt_lobes.data.download import youtube as youtube_module
 from glmt_lobes.data.formats.labels import read_labels
-from tests.data.corpora import STRONG_HEADER, names, prepare, write_lines, write_noise
+from tests.data.corpora import STRONG_HEADER, names, prepare, write_lines, write_media, write_noise
 from tests.data.download.server import serving, tar_of, zip_of
 
-WEAK = ["Yweak-000001_1.000_2.000.wav", "Ygone-000001_0.000_1.000.wav", "Ycrash-00001_0.000_1.000.wav"]
+WEAK = ["Yweak-000001_1.000_2.000.wav", "Ygone-000001_0.000_1.000.wav", "Yprivate0001_0.000_1.000.wav"]
 UNLABELLED, VALIDATION = "Yunlabelled1_0.000_1.000.wav", "Yvalidation1_0.000_1.000.wav"
 SINS, TUT = "DCASE2018-task5-dev", "TUT-acoustic-scenes-2017-development"
 EVAL_ARCHIVE = "DESED_public_eval.tar.gz"
@@ -43,7 +46,7 @@ def make_soundscapes(folder):
 
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
-    pytest.importorskip("desed")
+    pytest.importorskip("scaper")
     folder = tmp_path_factory.mktemp("originals")
     with mock.patch.object(np, "Inf", np.inf, create=True):  # Scaper's generator predates numpy 2.
         make_soundscapes(folder)
@@ -76,6 +79,14 @@ def zenodo_files(originals):
         "DESED_synth_dcase20_train_val_jams.tar.gz": tar_of(
             {f"audio/train/synthetic20_train/soundscapes/{n}.jams": file(f"{n}.jams") for n in (0, 1)}
         ),
+        "dcase_synth.zip": zip_of(
+            {
+                "dcase_synth/audio/train/synthetic21_train/soundscapes/7.wav": file("0.wav"),
+                "dcase_synth/metadata/train/synthetic21_train/soundscapes.tsv": text(
+                    STRONG_HEADER, "7.wav\t0\t1\tDog"
+                ),
+            }
+        ),
         "DESED_synth_soundbank.tar.gz": tar_of(
             {"audio/train/soundbank/foreground/Dog_nOn/dog.wav": file("foreground/Dog_nOn/dog.wav")}
         ),
@@ -94,32 +105,39 @@ def zenodo_files(originals):
     return files
 
 
-@pytest.fixture
-def youtube(originals, monkeypatch):
-    """Every video is three seconds of noise of its own. Yields the videos asked for in this process."""
-    yt_dlp = pytest.importorskip("yt_dlp")
-    asked = []
+def sweep(video, rate):
+    """Three seconds of a rising tone, which differs from video to video."""
+    time = np.arange(3 * rate) / rate
+    return 0.3 * np.sin(2 * np.pi * (200 + sum(video.encode()) % 200 + 100 * time) * time)
 
-    def extract_info(self, url, download):
-        video = url.rpartition("=")[2]
-        asked.append(video)
-        if video.startswith("gone"):
-            raise yt_dlp.DownloadError("=Video\nunavailable")
-        if video.startswith("crash"):
-            raise RuntimeError("an error that desed does not expect")
-        shutil.copy(
-            write_noise(originals / f"{video}.wav", 3, rate=44100),
-            self.template % {"id": video, "ext": "wav"},
-        )
-        return {"formats": [{"vcodec": "none", "ext": "wav"}]}
+
+class Videos(list):
+    """Those that were asked for. `refusals` are the next answers' errors."""
+
+
+@pytest.fixture
+def youtube(monkeypatch):
+    asked = Videos()
+    asked.refusals = []
 
     class YoutubeDL(nullcontext):
         def __init__(self, options):
             super().__init__(self)
-            self.template = options["outtmpl"]
+            asked.options = self.options = options
 
-    YoutubeDL.extract_info = extract_info
+        def extract_info(self, url, download):
+            asked.append(video := url.rpartition("=")[2])
+            if asked.refusals and (refusal := asked.refusals.pop(0)):
+                raise refusal
+            if video.startswith(("gone", "private")):
+                raise yt_dlp.DownloadError(
+                    "=Video\nunavailable" if "gone" in video else "Private video. Sign in"
+                )
+            path = Path(self.options["outtmpl"] % {"id": video, "ext": "webm"})
+            write_media(path, sweep(video, 48000), 48000, "libopus")
+
     monkeypatch.setattr(yt_dlp, "YoutubeDL", YoutubeDL)
+    monkeypatch.setattr(youtube_module, "BLOCK_PAUSES", (0, 0))
     return asked
 
 
@@ -137,6 +155,7 @@ def download(server, youtube, tmp_path, monkeypatch, capsys):
 
     def download(*subsets, jobs=1):
         arguments = [
+            "--ignore_space",
             "--mirror",
             server.url,
             "--jobs",
@@ -166,14 +185,14 @@ def test_everything_despite_errors_and_cut_archives(download, server, originals,
     assert own_file.read_text() == "mine\n"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "tmp"]
     assert Path("data/missing/weak.tsv").read_text().splitlines()[1:] == [
-        f"{WEAK[2]}\tan error that desed does not expect",
         f"{WEAK[1]}\t'=Video unavailable",
+        f"{WEAK[2]}\tPrivate video. Sign in",
     ]
 
     corpus = prepare(tmp_path / "data")
     assert (names(corpus.weak), corpus.listed_clips) == (WEAK[:1], {"validation": 1, "eval": 1})
-    video = soundfile.read(originals / "weak-000001.wav")[0]
-    np.testing.assert_allclose(soundfile.read(corpus.weak[0].audio)[0], video[44100:88200], atol=1e-4)
+    clip, rate = soundfile.read(corpus.weak[0].audio)
+    assert rate == 44100 and np.corrcoef(clip, sweep("weak-000001", rate)[rate : 2 * rate])[0, 1] > 0.95
     assert [clip.events for clip in corpus.strong] == [(Event("Dog", 0.5, 1.5),)] * 2
     for clip in corpus.strong:
         np.testing.assert_allclose(
@@ -207,14 +226,70 @@ def test_a_failed_archive_stops_only_its_subset_and_the_next_run_continues_there
 
 
 def test_an_interrupted_clip_is_not_kept(download):
-    def write_half_and_stop(file, data, **options):
-        Path(file).write_bytes(write_noise(Path("half.flac"), 0.5).read_bytes())
+    def write_half_and_stop(file, *_):
+        Path(file).write_bytes(b"RIFF")
         raise KeyboardInterrupt
 
-    with mock.patch("dcase_util.containers.audio.soundfile", wraps=soundfile, write=write_half_and_stop):
+    with mock.patch("soundfile.write", write_half_and_stop):
         assert download("unlabelled")[0] == 130
     assert not any(Path("data").rglob("*.wav"))
     assert download("unlabelled") == (0, ["unlabelled: 1 of 1 clips"])
+
+
+BOT = yt_dlp.DownloadError("Sign in to confirm you\u2019re not a bot")
+BUSY = yt_dlp.DownloadError("Video unavailable. This content isn't available, try again later.")
+
+
+@pytest.mark.parametrize(("refusal", "jobs"), [(BOT, 1), (BUSY, 3)])
+def test_a_block_stops_the_asking_and_says_what_to_do(download, youtube, refusal, jobs):
+    write_lines(
+        Path("data/metadata/train/weak.tsv"), *(f"Yvideo{n:06}_0.000_1.000.wav\tDog" for n in range(200))
+    )
+    youtube.refusals = [None] + [refusal] * 999
+    status, (weak, unlabelled) = download("weak", "unlabelled", jobs=jobs)
+    assert (
+        status == 1
+        and weak.startswith("weak: 1 of 200 clips")
+        and "--cookies" in weak
+        and "blocking" in unlabelled
+    )
+    assert len(youtube) <= 1 + 4 * jobs
+
+
+def test_a_passing_block_is_waited_out_and_cookies_are_handed_on(download, youtube):
+    cookies = write_lines(Path("cookies.txt"), "# Netscape HTTP Cookie File")
+    youtube.refusals = [BOT, BOT]
+    assert download("unlabelled", f"--cookies={cookies}") == (0, ["unlabelled: 1 of 1 clips"])
+    assert youtube.options["cookiefile"].getvalue() == cookies.read_text()
+
+
+def test_a_failure_that_is_no_deleted_video_leaves_the_subset_unfinished(download, youtube):
+    youtube.refusals = [None, RuntimeError("the network is down")]
+    assert download("weak")[0] == 1
+    assert "the network is down" in Path("data/missing/weak.tsv").read_text()
+
+
+def test_the_rendered_set_of_2021_needs_no_desed(download, server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "desed", None)
+    assert download("synthetic", "eval") == (1, [])
+    assert download("synthetic", "validation", "--synthetic=2021")[0] == 0
+    assert names(prepare(Path("data")).strong) == ["7.wav"]
+    assert [name for name, _ in server.requests] == ["audioset_metadata.tar.gz", "dcase_synth.zip"]
+
+
+def test_a_small_disk_is_found_before_anything_is_fetched(server, youtube, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: mock.Mock(free=10e9))
+    assert cli.main(["download", str(tmp_path / "data"), "--mirror", server.url]) == 1
+    assert "about 54 GB of disk space, and 10 GB are free" in capsys.readouterr().err
+    assert not server.requests and not youtube and not (tmp_path / "data").exists()
+
+
+def test_it_can_render_where_asyncio_has_no_child_watchers(originals):
+    script = (
+        "import asyncio; vars(asyncio).pop('FastChildWatcher', None)\n"
+        "from glmt_lobes.data.download.rendering import check_can_render; check_can_render()"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_files_that_are_already_there_keep_their_place_and_content(download):
@@ -243,8 +318,9 @@ def test_two_downloads_cannot_share_a_folder(download, server):
 
 
 def test_without_the_extra_the_message_says_what_to_install(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "desed", None)
-    monkeypatch.delitem(sys.modules, "glmt_lobes.data.download.subsets", raising=False)
+    monkeypatch.setitem(sys.modules, "yt_dlp", None)
+    for module in ("subsets", "youtube"):
+        monkeypatch.delitem(sys.modules, f"glmt_lobes.data.download.{module}", raising=False)
     with serving({}) as server:
         assert cli.main(["download", str(tmp_path), "--subsets", "eval", "--mirror", server.url]) == 1
-    assert "libsox-dev ffmpeg, then pip install '.[desed]'" in capsys.readouterr().err
+    assert "pip install '.[download]'" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from glmt_lobes.recipe.dry_run import check_settings
 from tests.recipe.runs import assert_same_run, read_json
 
 TINY = [
-    "--channels=8",
+    "--conv_channels=8",
     "--ps_size=16",
     "--rnn_size=8",
     "--ps_front_end={filters: [8, 8, 8, 8]}",

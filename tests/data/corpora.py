@@ -2,12 +2,15 @@
 
 import zlib
 
+import av
 import numpy as np
 import soundfile
 
+from glmt_lobes.core.yaml_trees import SHIPPED, read_tree
 from glmt_lobes.data.corpus import prepare_corpus
 
 RATE = 2000
+DEFAULTS = read_tree(SHIPPED["gl"])
 STRONG_HEADER = "filename\tonset\toffset\tevent_label"
 
 
@@ -16,6 +19,24 @@ def write_noise(path, seconds=1.0, rate=RATE, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(zlib.crc32("/".join(path.parts[-3:]).encode()))
     soundfile.write(path, random.uniform(-0.3, 0.3, round(seconds * rate)), rate, **options)
+    return path
+
+
+def write_media(path, samples, rate, codec, start=0.0, with_video=False):
+    """Mono sound that begins `start` seconds into the file."""
+    with av.open(str(path), "w") as container:
+        if with_video:
+            video = container.add_stream("mpeg4", rate=5, width=16, height=16)
+        sound = container.add_stream(codec, rate=rate, layout="mono")
+        for _ in range(round(5 * (start + len(samples) / rate))) if with_video else ():
+            container.mux(video.encode(av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))))
+        for first in range(0, len(samples), 1024):
+            frame = av.AudioFrame.from_ndarray(
+                samples[None, first : first + 1024].astype(np.float32), "flt", "mono"
+            )
+            frame.rate, frame.pts = rate, round(start * rate) + first
+            container.mux(sound.encode(frame))
+        container.mux(sound.encode(None))
     return path
 
 
@@ -45,9 +66,9 @@ def dogs(prefix, count):
     return {f"{prefix}{index}.wav": [(0.1, 0.5, "Dog")] for index in range(count)}
 
 
-def prepare(folder, subsets=None, window_seconds=10, validation_share=0.2, cache_folder=None):
-    paths = {"data_folder": folder, "subsets": subsets or {}, "cache_folder": cache_folder}
-    return prepare_corpus({**paths, "window_seconds": window_seconds, "validation_share": validation_share})
+def prepare(folder, subsets=None, **settings):
+    given = {"data_folder": folder, "subsets": subsets or {}, "validation_share": 0.2, **settings}
+    return prepare_corpus({**DEFAULTS, **given})
 
 
 def names(clips):

@@ -30,13 +30,15 @@ def test_unusable_clips_are_skipped_and_counted(data, caplog, monkeypatch):
     (folder / "v7.wav").rename(folder / "v7.m4a")
     monkeypatch.setattr(logging.getLogger("glmt_lobes"), "handlers", [caplog.handler])
     corpus = prepare(data)
-    assert (names(corpus.test_sets["validation"]), corpus.listed_clips) == (["v0.wav"], {"validation": 8})
+    assert (names(corpus.test_sets["validation"]), corpus.listed_clips) == (
+        ["v0.wav", "v5.wav", "v7.wav"],
+        {"validation": 8},
+    )
     for line in (
         "missing: v1.wav",
         "empty: v2.wav, v3.wav",
-        "unreadable: v4.wav",
-        "cut short: v5.wav",
-        "ffmpeg",
+        "damaged): v4.wav",
+        "v5.wav is cut short: 0.2 s of 1.0 s",
     ):
         assert line in caplog.text
 
@@ -50,7 +52,7 @@ def test_training_events_are_clipped_and_test_events_stay_as_given(data):
         ((Event("Dog", 0, 0.5), Event("Dog", 0.2, 1)), {"Dog"}),
         ((), set()),
     ]
-    assert corpus.test_sets["validation"][0].events == tuple(Event(c, on, off) for on, off, c in rows)
+    assert corpus.test_sets["validation"][0].events == tuple(Event(c, max(on, 0), off) for on, off, c in rows)
 
 
 def test_a_windows_events_lie_on_its_own_audio(data):
@@ -58,7 +60,7 @@ def test_a_windows_events_lie_on_its_own_audio(data):
     samples = np.zeros(37 * RATE)
     samples[round(23.5 * RATE) : 24 * RATE] = 0.5
     soundfile.write(data / "strong/long.wav", samples, RATE)
-    (clip,) = [clip for clip in prepare(data).strong if clip.events]
+    (clip,) = [clip for clip in prepare(data, missing_labels="skip").strong if clip.events]
     loud = np.flatnonzero(read_audio(clip.audio, RATE, clip.start, clip.duration))
     assert clip.events == (Event("Dog", loud[0] / RATE, (loud[-1] + 1) / RATE),)
 

@@ -61,4 +61,4 @@ def test_find_audio_follows_links_once_and_passes_over_hidden_files(tmp_path):
     data = tmp_path / "data"
     (data / "linked").symlink_to(tmp_path / "disk")
     (data / "x/loop").symlink_to(data)
-    assert find_audio(data) == [data / "b.WAV", data / "linked/d.mp3", data / "x/a.flac"]
+    assert list(find_audio(data).values()) == [data / "b.WAV", data / "linked/d.mp3", data / "x/a.flac"]

@@ -8,22 +8,30 @@ import pytest
 import soundfile
 
 from glmt_lobes.data import probe
+from glmt_lobes.data.audio import read_audio
 from glmt_lobes.data.probe import Prober, probe_file
 from tests.data.corpora import write_noise
 
 
-@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3", "aiff", "w64"])
-def test_a_whole_file_passes_and_a_cut_one_does_not(tmp_path, suffix):
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3", "aiff", "w64", "rf64"])
+def test_a_cut_file_is_used_and_named_alike_by_check_and_detect(tmp_path, caplog, suffix):
     path = write_noise(tmp_path / f"a.{suffix}", 5, rate=16000)
-    assert probe_file(path)[::3] == (5, None)
+    whole = probe_file(path)
+    assert (whole.duration, whole.fault, whole.shortfall) == (5, None, None)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    assert probe_file(path).fault.startswith(("is cut short", "is unreadable"))
+    cut = probe_file(path)
+    assert 2.5 < cut.duration < 4 and cut.shortfall.startswith(f"is cut short: {cut.duration:.1f} s")
+    assert len(read_audio(path, 16000)) == round(cut.duration * 16000) and cut.shortfall in caplog.text
 
 
-def test_a_wav_whose_writer_was_killed_is_cut_short(tmp_path):
+def test_a_wav_whose_writer_was_killed_or_counted_its_header_in_is_whole(tmp_path):
     with soundfile.SoundFile(tmp_path / "a.wav", "w", 16000, 1) as file:
         file.write(np.full(16000, 0.1))
-        assert probe_file(tmp_path / "a.wav").fault == "is cut short"
+        unclosed = probe_file(tmp_path / "a.wav")
+    content = bytearray((tmp_path / "a.wav").read_bytes())
+    content[40:44] = (32044).to_bytes(4, "little")
+    (tmp_path / "a.wav").write_bytes(content)
+    assert probe_file(tmp_path / "a.wav") == unclosed and (unclosed.duration, unclosed.shortfall) == (1, None)
 
 
 def test_a_wav_written_to_a_pipe_passes(tmp_path):
@@ -31,7 +39,7 @@ def test_a_wav_written_to_a_pipe_passes(tmp_path):
     content = bytearray(path.read_bytes())
     content[4:8] = content[40:44] = b"\xff" * 4
     path.write_bytes(content)
-    assert probe_file(path)[::3] == (1, None)
+    assert probe_file(path)[::2] == (1, False, None)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -52,7 +60,7 @@ def test_the_digest_follows_the_sound_and_not_the_format(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     paths = []
-    monkeypatch.setattr(probe, "probe_file", lambda path: paths.append(path) or probe_file(path))
+    monkeypatch.setattr(probe, "probe_file", lambda path, _: paths.append(path) or probe_file(path))
     return paths
 
 

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -131,6 +132,19 @@ def test_a_hub_id_loads_from_the_hubs_cache_without_a_network(tmp_path):
     assert "Beep" in SoundEventDetector.from_hparams("owner/toy", fetch_config=config).labels
 
 
+def test_offline_a_savedir_gives_only_the_model_that_was_asked_for(tmp_path):
+    config = FetchConfig(allow_network=False, huggingface_cache_dir=str(tmp_path / "cache"))
+    repository = tmp_path / "cache/models--owner--toy"
+    shutil.copytree(TOY_MODEL, repository / "snapshots" / ("a" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("a" * 40)
+    for _ in range(2):  # From the hub's cache, and then from savedir alone.
+        assert SoundEventDetector.from_hparams("owner/toy", savedir=tmp_path / "kept", fetch_config=config)
+        shutil.rmtree(repository, ignore_errors=True)
+    with pytest.raises(GlmtError, match="owner/other is not a folder"):
+        SoundEventDetector.from_hparams("owner/other", savedir=tmp_path / "kept", fetch_config=config)
+
+
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     requests = []
@@ -152,7 +166,7 @@ def test_a_hub_id_downloads_data_only(hub):
     )
     assert "Beep" in detector.labels
     ((_, options),) = hub
-    assert (options["revision"], options["local_dir"]) == ("v2", "kept")
+    assert (options["revision"], options["token"]) == ("v2", None) and Path("kept/model.json").exists()
     assert "*.py" not in options["allow_patterns"]
     with pytest.raises(GlmtError, match=r"owner/other is not a folder.*404 Repository Not Found"):
         SoundEventDetector.from_hparams("owner/other")

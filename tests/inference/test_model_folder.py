@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -161,6 +163,43 @@ def test_parts_that_disagree_are_refused(folder, name, old, new, message):
     edit(folder / name, old, new)
     with pytest.raises(GlmtError, match=message):
         load_model(folder)
+
+
+LOAD_EACH = """
+import resource, sys
+from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.inference.model_folder import load_model
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + 2**31,) * 2)
+for folder in sys.argv[1:]:
+    try:
+        load_model(folder)
+    except GlmtError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_absurd_sizes_are_refused_under_a_cap_on_memory_and_time(folder, tmp_path):
+    doubling = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+    edits = {
+        "layers is 1,000,000": ("hidden_size: 4", "hidden_size: 4, layers: 1000000"),
+        "larger than the weights": ("hidden_size: 4", "hidden_size: 2000, layers: 30"),
+        "sample_rate is 200,000,000": ("{n_mels: 16}", "{n_mels: 16, sample_rate: 200000000}"),
+        "n_fft is": ("LogMel {n_mels: 16}", "LogMel [16000, 1000000000]"),
+        "n_fft times n_mels": ("{n_mels: 16}", "{n_mels: 2000, n_fft: 1000000}"),
+        "would not fit in memory": ("{n_mels: 16}", "{n_mels: 16, sample_rate: 700000, hop_length: 1}"),
+        "over 20,000 values": ("model: !new", f"a0: &a0 [1]\n{doubling}model: !new"),
+    }
+    folders = [shutil.copytree(folder, tmp_path / str(number)) for number in range(len(edits))]
+    for copy, (old, new) in zip(folders, edits.values(), strict=True):
+        path = copy / "hyperparams.yaml"
+        path.write_text(path.read_text().replace(old, new, 1))
+    done = subprocess.run(
+        [sys.executable, "-c", LOAD_EACH, *folders], capture_output=True, text=True, timeout=120
+    )
+    for message, line in zip(edits, done.stdout.splitlines(), strict=True):
+        assert message in line
 
 
 def test_one_changed_bit_in_the_weights_is_noticed(folder):

@@ -140,7 +140,7 @@ def main(arguments):
     torch.autograd.set_multithreading_enabled(False)  # Modes hold in one thread only.
     sys.modules["torch.optim.adam"]._device_dtype_check_for_fused = lambda *_: None
 
-    from glmt_lobes import EventBrain, cli
+    from glmt_lobes import EventBrain, cli, gpu
 
     fit_batch = EventBrain.fit_batch
 
@@ -153,6 +153,7 @@ def main(arguments):
 
     EventBrain.fit_batch = watched
     with Factories(), RecurrentLayers():
+        gpu.NON_BLOCKING_TYPES.add("standin")  # It stands in for CUDA.
         status = cli.main(arguments)
     print(f"{Watch.operations} operations on the stand-in", file=sys.stderr)
     return status

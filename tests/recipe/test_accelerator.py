@@ -71,8 +71,8 @@ def test_the_papers_noise_and_the_frozen_front_end(corpus, tmp_path):
     [
         (
             "lobes/padding.py",
-            "[..., None].to(sequence.device, non_blocking=True)",
-            "[..., None]",
+            "upload(frame_mask(lengths, sequence.shape[1])[..., None], sequence.device)",
+            "frame_mask(lengths, sequence.shape[1])[..., None]",
             "two devices",
         ),
         ("training/guard.py", 'if optimizer.defaults.get("fused")', "if False", "makes the host wait"),

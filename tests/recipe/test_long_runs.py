@@ -6,6 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -63,23 +65,27 @@ def test_kills_in_the_cache_a_save_and_the_final_scoring_change_no_weight(toy_co
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_a_checkpoint_within_the_epoch(toy_corpus, tmp_path, number):
-    endless = [
-        "--min_steps_per_epoch=100000",
-        "--max_steps_per_epoch=null",
-        "--noprogressbar=false",
-        "--num_workers=1",
-    ]
+    endless = ["--min_steps_per_epoch=100000", "--max_steps_per_epoch=null", "--num_workers=2"]
     process = subprocess.Popen(
-        [*GLMT, *arguments("gl", toy_corpus, tmp_path, *endless)],
+        [
+            *GLMT,
+            *arguments(
+                "gl", toy_corpus, tmp_path, *endless, "--ckpt_interval_minutes=0.01", "--noprogressbar=false"
+            ),
+        ],
         stderr=subprocess.PIPE,
         text=True,
-        process_group=0,
     )
-    assert any("train_loss" in line for line in process.stderr)
-    os.killpg(process.pid, number)  # As a terminal and torchrun do.
+    while not any(tmp_path.glob("save/CKPT*")):
+        assert process.poll() is None
+        time.sleep(0.05)
+    workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    assert len(workers) >= 2
+    for pid in [*workers, process.pid]:  # As SLURM does.
+        os.kill(int(pid), number)
     errors = process.stderr.read()
     assert process.wait() == 130
-    assert "the same command continues" in errors and "Traceback" not in errors
+    assert "the same command continues" in errors and "Traceback" not in errors and "it/s" not in errors
     assert checkpoint(tmp_path, "progress")["loss_sum"][1] >= 1
 
 

@@ -18,12 +18,13 @@ from typing import cast
 
 from glmt_lobes.cli import Parser
 from glmt_lobes.cli.detect.destinations import plan_jobs
-from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TRACK_FORMATS
+from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TRACK_FORMATS, format_for
 from glmt_lobes.cli.detect.live_audio import stream_pipe
 from glmt_lobes.cli.detect.recordings import STANDARD_INPUT, find_recordings
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.signals import on_interrupt
 from glmt_lobes.core.text import printable
+from glmt_lobes.data.decoders.pcm import Encoding
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a model folder, or the run that holds one")
     add("audio", nargs="+", metavar="AUDIO", help="files, folders or patterns; - is WAV on standard input")
-    add("--format", choices=FILE_ENDINGS, help="default: tsv, unless --output ends in .csv or .jsonl")
+    add("--format", choices=FILE_ENDINGS, help="default: tsv, or what the ending of --output names")
     add("-o", "--output", type=Path, metavar="FILE", help="write here instead of to standard output")
     add("--output_folder", type=Path, metavar="FOLDER", help="write one file for each recording")
     add("--overwrite", action="store_true", help="replace files that exist")
@@ -42,14 +43,14 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--classes", action="append", metavar="A,B", help="report only these classes")
     add("--sensitivity", type=float, default=0.5, metavar="S", help="0 to 1 (default: 0.5); more finds more")
     add("--timeline", metavar="FILE", help="draw the events: .png or .html; png or html with --output_folder")
+    add("--channel", type=int, metavar="N", help="listen to this channel, from 1 (default: the mean of all)")
     add("--rate", type=int, metavar="HZ", help="standard input is bare 16-bit little-endian samples at HZ")
     add("--channels", type=int, metavar="N", help="with --rate: how many channels (default: 1)")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--trust_code", action="store_true", help="let the model folder run its own classes")
     options = parser.parse_intermixed_args(arguments)
 
-    by_suffix = options.output.suffix[1:].lower() if options.output else ""
-    options.format = options.format or (by_suffix if by_suffix in FILE_ENDINGS else "tsv")
+    options.format = format_for(options.output, options.format)
     options.live = "-" in options.audio
     for mistaken, message in (
         (options.live and len(options.audio) > 1, "- cannot be combined with other audio"),
@@ -90,6 +91,7 @@ def main(arguments: Sequence[str]) -> int:
     from glmt_lobes.inference.model_folder import load_model
 
     saved = load_model(options.model, options.trust_code)
+    raw = Encoding(options.rate, options.channels or 1) if options.rate else None
     batch = Batch(
         command_scorer(saved, options.device, options.live),
         with_sensitivity(saved.decoding, options.sensitivity),
@@ -97,9 +99,8 @@ def main(arguments: Sequence[str]) -> int:
         options.format,
         options.confidence,
         options.summary,
-        lambda rate: stream_pipe(
-            cast(io.BufferedIOBase, sys.stdin.buffer), rate, options.rate, options.channels or 1
-        ),
+        options.channel,
+        lambda rate: stream_pipe(cast(io.BufferedIOBase, sys.stdin.buffer), rate, raw, options.channel),
     )
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

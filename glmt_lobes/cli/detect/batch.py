@@ -17,13 +17,12 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.text import printable
 from glmt_lobes.core.types import DecodeSettings, Event
 from glmt_lobes.data.audio import stream_audio
+from glmt_lobes.data.formats.dcase import ALL_RECORDINGS
 from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay
 from glmt_lobes.inference.windows import WindowScorer
 
 log = logging.getLogger(__name__)
 
-#: The `filename` of a summary's last rows, which add up its recordings.
-ALL_RECORDINGS = "(all)"
 _PROGRESS_SECONDS = 10.0
 
 
@@ -35,6 +34,7 @@ class Batch:
     kind: str
     confidence: bool
     summary: bool
+    channel: int | None
     #: Gives standard input's samples at a rate.
     live_audio: Callable[[int], Iterator[np.ndarray]]
 
@@ -86,7 +86,9 @@ class Batch:
         """A file is read to its end first, so that a damaged one leaves no partial result."""
         rate = self.scorer.grid.sample_rate
         if job.recording.path:
-            blocks = self._reporting(stream_audio(job.recording.path, rate), job.recording)
+            blocks = self._reporting(
+                stream_audio(job.recording.path, rate, channel=self.channel), job.recording
+            )
             return by_onset(self._detect(blocks, job), self.labels)
         delay = stream_delay(self.scorer, self.settings)
         log.info("Listening. An event is printed at most %.1f s after it ends.", delay)

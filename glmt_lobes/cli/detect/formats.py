@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TextIO
 
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.text import inert, printable
 from glmt_lobes.core.types import Event
 
@@ -20,14 +22,37 @@ FILE_ENDINGS = {
 #: These lie on one recording's time axis.
 TRACK_FORMATS = ("audacity", "raven")
 
+#: Endings that promise something which glmt does not write.
+_OTHER_FORMATS = re.compile(
+    r"\.(xls[xmb]?|ods|numbers|json|xml|html?|pdf|docx?|parquet|feather|arrow|np[yz]|mat|h5|hdf5|pkl|pickle|rds"
+    r"|db|sqlite3?|textgrid|eaf|srt|vtt|ya?ml|png|jpe?g|svg|gz|zip)"
+)
+
 _RAVEN_HEADER = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)"),
     *("Low Freq (Hz)", "High Freq (Hz)", "Annotation", "Confidence"),
 )
 # A spreadsheet may split at a comma or semicolon whatever the file's separator is.
-_NEEDS_QUOTES = re.compile(r'"|[,;]\s*[=+\-@]')
+_FORMULA = r"[,;]\s*[=+\-@]"
+_NEEDS_QUOTES = {
+    "csv": re.compile(f'[",]|{_FORMULA}'),
+    "tsv": re.compile(f'"|{_FORMULA}'),
+    **dict.fromkeys(
+        TRACK_FORMATS, re.compile(f'^".*"$|{_FORMULA}')
+    ),  # Their programs show quotes as they are.
+}
 # DESED has such names. They can call nothing, and the official scorers match them to the letter.
 _HARMLESS_NAME = re.compile(r"-[\w.-]*\.wav", re.ASCII)
+
+
+def format_for(output: Path | None, asked: str | None) -> str:
+    name, suffix = (output.name.lower(), output.suffix.lower()) if output else ("", "")
+    if _OTHER_FORMATS.fullmatch(suffix) and (suffix, asked) != (".json", "jsonl"):
+        raise GlmtError(
+            f"cannot write {suffix} files: end the name in .csv for a spreadsheet, .jsonl or .tsv"
+        )
+    named = (kind for kind in ("csv", "jsonl") if suffix == FILE_ENDINGS[kind])
+    return asked or next(named, "raven" if name.endswith(".selections.txt") else "tsv")
 
 
 @dataclass
@@ -100,6 +125,6 @@ class TableWriter:
         text = printable(value)
         if not (self._kind == "tsv" and _HARMLESS_NAME.fullmatch(text)):
             text = inert(text)
-        if _NEEDS_QUOTES.search(text) or (self._kind == "csv" and "," in text):
+        if _NEEDS_QUOTES[self._kind].search(text):
             text = '"' + text.replace('"', '""') + '"'
         return text

@@ -1,15 +1,17 @@
 """The recordings that a list of files, folders and patterns means, and their names in the output."""
 
 import glob
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from glmt_lobes.data.names import AUDIO_SUFFIXES, OTHER_MEDIA_SUFFIXES, find_files
+from glmt_lobes.core.text import printable
+from glmt_lobes.data.findings import counted
+from glmt_lobes.data.names import AUDIO_SUFFIXES, PassedOver, find_files
 
-# Formats that cannot be read are found too, so that each gets a message instead of being passed over.
-_SUFFIXES = AUDIO_SUFFIXES | OTHER_MEDIA_SUFFIXES
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,34 +30,39 @@ def find_recordings(inputs: Iterable[str]) -> tuple[list[Recording], list[str]]:
     the bare names that label files use, and `site1/a.wav` stays apart from `site2/a.wav`.
     """
     paths: dict[Path, Path] = {}
-    folders, problems = set(), []
+    folders, problems, passed_over = set(), [], PassedOver()
     for text in inputs:
         found = []
-        try:
-            for match in _matches(text):
-                inside = find_files(match, _SUFFIXES) if match.is_dir() else [match]
-                if inside:
-                    folders.add(_absolute(match if match.is_dir() else match.parent))
-                found += inside
-        except OSError as error:
-            problems.append(f"cannot read {error.filename}: {error.strerror}")
-            continue
+        for match in _matches(text, passed_over):
+            inside = find_files(match, AUDIO_SUFFIXES, passed_over) if os.path.isdir(match) else [match]  # noqa: PTH112
+            if inside:
+                folders.add(_absolute(match.parent if inside == [match] else match))
+            found += inside
         if not found:
             problems.append(
-                f"{text} has no audio files" if Path(text).is_dir() else f"no audio file matches {text}"
+                f"no audio file matches {text}" if not os.path.lexists(text) else f"{text} has no audio files"
             )
         for path in found:
             paths.setdefault(_absolute(path), path)
+    problems += (f"cannot read {folder}" for folder in passed_over.unreadable)
+    if kinds := passed_over.suffixes:
+        listing = ", ".join(f"{count:,} {suffix or 'with none'}" for suffix, count in kinds.most_common(8))
+        log.info("Passed over %s by the ending: %s", counted(kinds.total(), "other file"), printable(listing))
     root = os.path.commonpath(folders) if folders else ""
     recordings = [Recording(absolute.relative_to(root).as_posix(), path) for absolute, path in paths.items()]
     return recordings, problems
 
 
-def _matches(text: str) -> list[Path]:
+def _matches(text: str, passed_over: PassedOver) -> list[Path]:
     if os.path.lexists(text):
         return [Path(text)]
-    matches = map(Path, sorted(glob.glob(text, recursive=True)))  # noqa: PTH207
-    return [path for path in matches if path.is_dir() or path.suffix.lower() in _SUFFIXES]
+    matches = []
+    for path in map(Path, sorted(glob.glob(text, recursive=True))):  # noqa: PTH207
+        if path.is_dir() or path.suffix.lower() in AUDIO_SUFFIXES:
+            matches.append(path)
+        else:
+            passed_over.suffixes[path.suffix.lower()] += 1
+    return matches
 
 
 def _absolute(path: Path) -> Path:

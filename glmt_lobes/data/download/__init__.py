@@ -1,1 +1,1 @@
-"""Get DESED through the desed package, which is an optional extra."""
+"""Get DESED. It needs the extra `download`, and rendering the synthetic set of 2020 needs `desed`."""

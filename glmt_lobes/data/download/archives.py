@@ -1,17 +1,23 @@
-"""Fetch and unpack an archive, with the status check, resume and checksum that desed's own lacks."""
+"""Fetch and unpack an archive, with resume, retries and a checksum."""
 
 import gzip
 import logging
+import shutil
 import tarfile
 import time
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+from typing import IO
 from urllib.parse import urlsplit
 
 import requests
 from tqdm import tqdm
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
+from glmt_lobes import __version__
 from glmt_lobes.core.errors import GlmtError
 
 log = logging.getLogger(__name__)
@@ -19,39 +25,53 @@ log = logging.getLogger(__name__)
 ZENODO = "https://zenodo.org"
 #: Seconds to wait before each try. A try that gets further than any before it is not counted.
 RETRY_PAUSES = (0, 2, 10, 60)
-_TIMEOUT_SECONDS = 60
+_TIMEOUT_SECONDS, _LONGEST_WAIT_SECONDS = 60, 3600
 _CHUNK_BYTES = 2**16
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
+
+
+def zenodo_file(record: int, name: str) -> str:
+    return f"/record/{record}/files/{name}?download=1"
+
+
+def find_in(unpacked: Path, relative: Path) -> Path:
+    """Archives differ in how many folders stand above their content."""
+    if found := sorted(unpacked.rglob(str(relative))):
+        return found[0]
+    raise GlmtError(f"the archive unpacked in {unpacked} has no {relative}")
 
 
 class Archives:
     """Keeps part-fetched archives in `folder`, and a mark for each one that is unpacked."""
 
-    def __init__(self, folder: Path, mirror: str = ZENODO) -> None:
+    def __init__(self, folder: Path, mirror: str | None = None) -> None:
         self._folder = folder
-        self._mirror = mirror.rstrip("/")
+        self._mirror = (mirror or ZENODO).rstrip("/")
 
-    def unpack(self, url: str, destination_folder: str, archive_format: str = "gztar") -> None:
-        """Stands in for desed's `download_and_unpack_archive`, whose arguments it takes."""
-        name = Path(urlsplit(url).path).name
-        destination = Path(destination_folder)
+    def unpack(self, file: str, destination: Path, only: Collection[str] | None = None) -> None:
+        """With `only`, just the files of those names, and without their folders."""
+        name = Path(urlsplit(file).path).name
         mark = destination / f".unpacked-{name}"
         if mark.exists():
             return
         self._folder.mkdir(parents=True, exist_ok=True)
         archive = self._folder / f"{name}.part"
-        url = self._mirror + url.removeprefix(ZENODO)
+        url = self._mirror + file
         log.info("Getting %s", name)
-        failures, furthest, problem = 0, _size(archive), ""
+        failures, furthest, problem, wait = 0, _size(archive), "", 0.0
         while failures < len(RETRY_PAUSES):
-            time.sleep(RETRY_PAUSES[failures])
+            time.sleep(max(RETRY_PAUSES[failures], wait))
             try:
                 _fetch(url, archive)
-                _extract(archive, destination, archive_format)
+                _extract(archive, destination, name.endswith(".zip"), only)
             except requests.RequestException as error:
-                problem = _describe(error)
+                problem, wait = _describe(error), _asked_wait(error)
+                if wait > _LONGEST_WAIT_SECONDS:
+                    raise GlmtError(
+                        f"cannot get {url}: {problem}, and asks to wait {wait / 3600:.1f} hours"
+                    ) from None
             except _DAMAGE:
-                problem = "the archive is damaged"
+                problem, wait = "the archive is damaged", 0
                 archive.unlink()
             else:
                 mark.touch()
@@ -73,9 +93,21 @@ def _describe(error: requests.RequestException) -> str:
     return f"the connection failed ({type(error).__name__})"
 
 
+def _asked_wait(error: requests.RequestException) -> float:
+    try:
+        return (
+            Retry().parse_retry_after(error.response.headers["Retry-After"])
+            if error.response is not None
+            else 0
+        )
+    except (KeyError, InvalidHeader):
+        return 0
+
+
 def _fetch(url: str, archive: Path) -> None:
     have = _size(archive)
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    headers = {"User-Agent": f"glmt/{__version__}", "Accept-Encoding": "identity"}
+    headers |= {"Range": f"bytes={have}-"} if have else {}
     with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
         if have and response.status_code == requests.codes.range_not_satisfiable:
             return  # Nothing is left to fetch; unpacking shows whether it is sound.
@@ -89,14 +121,31 @@ def _fetch(url: str, archive: Path) -> None:
                 progress.update(file.write(chunk))
 
 
-def _extract(archive: Path, destination: Path, archive_format: str) -> None:
-    if archive_format == "zip":
+def _extract(archive: Path, destination: Path, is_zip: bool, only: Collection[str] | None) -> None:
+    """Plain files only, and none outside `destination`."""
+
+    def save(name: str, content: IO[bytes]) -> None:
+        path = PurePosixPath(name)
+        target = destination / (path if only is None else path.name)
+        if not target.resolve().is_relative_to(destination.resolve()):
+            raise tarfile.TarError(name)
+        if only is None or path.name in only:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as file:
+                shutil.copyfileobj(content, file)
+
+    destination.mkdir(parents=True, exist_ok=True)
+    if is_zip:
         with zipfile.ZipFile(archive) as zipped:
-            zipped.extractall(destination)
+            for entry in zipped.infolist():
+                if not entry.is_dir():
+                    save(entry.filename, zipped.open(entry))
         return
     with gzip.open(archive) as stream:
         with tarfile.open(fileobj=stream, mode="r|") as tar:
-            tar.extractall(destination, filter="data")
+            for member in tar:
+                if member.isfile() and (content := tar.extractfile(member)):
+                    save(member.name, content)
         # gzip compares its checksum only at the very end, where tarfile does not go.
         while stream.read(_CHUNK_BYTES):
             pass

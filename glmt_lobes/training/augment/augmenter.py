@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from glmt_lobes.core.errors import check_numbers
 from glmt_lobes.data.batches import Batch
+from glmt_lobes.gpu import upload
 from glmt_lobes.lobes.padding import counts_of
 
 
@@ -69,7 +70,7 @@ class Augmenter:
         for module in filter(None, self.transforms):
             if "lengths" in inspect.signature(getattr(module, "forward", module)).parameters:
                 shares = torch.ones(len(features)) if lengths is None else lengths
-                features = module(features, shares.to(features.device, non_blocking=True))
+                features = module(features, upload(shares, features.device))
             else:
                 features = module(features)
             features = features[0] if isinstance(features, tuple) else features
@@ -85,7 +86,7 @@ def _rolled(batch: Batch) -> Batch:
         counts = counts_of(sequence, lengths)[:, None]
         time = torch.arange(steps)
         source = torch.where(time < counts, (time + (shares * counts).long()) % counts, time)
-        source = source.to(sequence.device, non_blocking=True)
+        source = upload(source, sequence.device)
         return sequence[torch.arange(clips, device=source.device)[:, None], source]
 
     return replace(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from glmt_lobes.core.errors import check_numbers
 from glmt_lobes.data.batches import Batch
+from glmt_lobes.gpu import upload
 from glmt_lobes.lobes.network import HeadScores
 from glmt_lobes.lobes.padding import mask_for
 
@@ -45,7 +46,7 @@ class Mixup:
         clips, device = len(kind), kind.device
         suits = kind[:, None] == kind
         if batch.lengths is not None:
-            suits &= (batch.lengths[:, None] >= batch.lengths).to(device, non_blocking=True)
+            suits &= upload(batch.lengths[:, None] >= batch.lengths, device)
         suits &= torch.rand(clips, 1, device=device) < self.share
         partners = torch.rand(clips, clips, device=device).where(suits, -2).fill_diagonal_(-1).argmax(dim=1)
         alone = partners == torch.arange(clips, device=device)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glmt_lobes.data.batches import Batch
+from glmt_lobes.gpu import upload
 from glmt_lobes.lobes.padding import counts_of
 from glmt_lobes.training.losses.terms import Loss, Outputs, Term
 
@@ -36,10 +37,8 @@ class DistillationLoss(Loss, nn.Module):
     def term(self, outputs: Outputs, batch: Batch) -> Term:
         assert batch.embeddings is not None
         sequence, device = outputs.student.sequence, batch.embeddings.device
-        own_steps = counts_of(batch.embeddings, batch.embedding_lengths)[:, None].to(
-            device, non_blocking=True
-        )
-        own_frames = counts_of(sequence, outputs.student.lengths)[:, None].to(device, non_blocking=True)
+        own_steps = upload(counts_of(batch.embeddings, batch.embedding_lengths)[:, None], device)
+        own_frames = upload(counts_of(sequence, outputs.student.lengths)[:, None], device)
         clip, step = (torch.arange(size, device=device) for size in batch.embeddings.shape[:2])
         middles = ((2 * step + 1) * own_frames // (2 * own_steps)).minimum(own_frames - 1)
         weights = (part.to(sequence.dtype) for part in (self.linear.weight, self.linear.bias))

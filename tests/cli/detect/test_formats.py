@@ -1,10 +1,12 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 
-from glmt_lobes.cli.detect.formats import TableWriter
+from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TableWriter, Totals, format_for
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.formats.labels import read_labels
 
@@ -44,13 +46,49 @@ def test_json_lines_keep_names_as_they_are():
     assert json.loads(written("jsonl", "=a\n.wav").splitlines()[0]) == row
 
 
-@pytest.mark.parametrize("kind", ["tsv", "csv", "audacity", "raven"])
-@pytest.mark.parametrize(
-    "events", [EVENTS, [], [Event('=A1, "x";@y', 1.0, 2.0, 1.0)]], ids=["some", "none", "odd"]
-)
-def test_the_label_reader_gets_the_events_back(tmp_path, kind, events):
-    (tmp_path / "a.txt").write_text(written(kind, events=events))
-    assert [event for found in read_labels(tmp_path / "a.txt").events.values() for event in found] == events
+ODD = [
+    '=A1, "x";@y',
+    '"boing" call',
+    '"boing"',
+    "door, start, stop",
+    "12",
+    "[noise]",
+    "Tone 2",
+    "a.wav",
+    "犬",
+]
+
+
+@pytest.mark.parametrize("kind", FILE_ENDINGS)
+@pytest.mark.parametrize("confidence", [False, True])
+@pytest.mark.parametrize("events", [EVENTS, [], *([Event(label, 1.0, 2.0, 1.0)] for label in ODD)], ids=str)
+def test_the_label_reader_gets_the_events_back(tmp_path, kind, confidence, events):
+    path = tmp_path / f"a{FILE_ENDINGS[kind]}"
+    path.write_text(written(kind, events=events, confidence=confidence), encoding="utf-8")
+    assert [event for found in read_labels(path).events.values() for event in found] == events
+
+
+@pytest.mark.parametrize("kind", ["tsv", "csv", "jsonl"])
+def test_a_summary_reads_back_as_tags(tmp_path, kind):
+    with (tmp_path / f"summary.{kind}").open("w") as file:
+        writer = TableWriter(file, kind, confidence=False, summary=True, top_frequency=0)
+        for name, events in {"a.wav": EVENTS[:1], "b.wav": [], "(all)": EVENTS[:1]}.items():
+            writer.write_totals(name, Totals(["Cat", "Dog"]).add(events))
+    assert read_labels(file.name).tags == {"a.wav": {"Dog"}, "b.wav": set()}
+
+
+def test_a_file_has_the_format_that_its_name_promises():
+    names = {
+        "e.CSV": "csv",
+        "e.jsonl": "jsonl",
+        "e.txt": "tsv",
+        "e": "tsv",
+        "e.Table.1.selections.txt": "raven",
+    }
+    assert {name: format_for(Path(name), None) for name in names} == names
+    for name, asked in [("e.xlsx", None), ("e.XLSX", "csv"), ("e.json", None), ("e.parquet", None)]:
+        with pytest.raises(GlmtError, match="cannot write"):
+            format_for(Path(name), asked)
 
 
 def test_a_clip_with_no_event_has_deseds_empty_row():

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from glmt_lobes.cli.detect.live_audio import _read_header, stream_pipe
+from glmt_lobes.cli.detect.live_audio import stream_pipe
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.data.audio import read_audio
+from glmt_lobes.data.decoders.pcm import Encoding, read_wav_header
 
 SAMPLES = np.random.default_rng(0).uniform(-0.5, 0.5, (4410, 2))
 
@@ -39,7 +40,7 @@ def test_a_pipe_gives_the_files_samples(tmp_path, kind, subtype):
 )
 def test_a_placeholder_size_sets_no_end(size):
     content = encoded()[:40] + size.to_bytes(4, "little") + encoded()[44:]
-    assert _read_header(io.BytesIO(content)).size is None
+    assert read_wav_header(io.BytesIO(content))[1] == 0
     np.testing.assert_array_equal(heard(content), heard(encoded()))
 
 
@@ -47,8 +48,13 @@ def test_tags_after_the_samples_are_not_sound():
     np.testing.assert_array_equal(heard(encoded() + b"LIST" + b"\x7f" * 400), heard(encoded()))
 
 
+def test_a_stale_length_sets_no_end():
+    content = encoded()[:40] + (4000).to_bytes(4, "little") + encoded()[44:]
+    np.testing.assert_array_equal(heard(content), heard(encoded()))
+
+
 def test_bare_samples():
-    np.testing.assert_array_equal(heard(encoded(format="RAW"), 44100, 2), heard(encoded()))
+    np.testing.assert_array_equal(heard(encoded(format="RAW"), Encoding(44100, 2)), heard(encoded()))
 
 
 @pytest.mark.parametrize(

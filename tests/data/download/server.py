@@ -34,9 +34,14 @@ class Handler(BaseHTTPRequestHandler):
         name = PurePosixPath(urlsplit(self.path).path).name
         start = int(self.headers.get("Range", "bytes=0-")[len("bytes=") : -1])
         self.server.requests.append((name, start))
+        self.server.agents.add(self.headers["User-Agent"])
         faults = self.server.faults[name]
         fault = faults.pop(0) if faults else None
         content = self.server.files.get(name)
+        if isinstance(fault, tuple):
+            self.send_response(429)
+            self.send_header(*fault)
+            return self.end_headers()
         if content is None or isinstance(fault, int):
             return self.send_error(fault or 404)
         if start >= len(content):
@@ -59,9 +64,10 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(files):
-    """`faults[name]` is what the next requests for a file get: a status, or a word from `Handler`."""
+    """`faults[name]` is what a file's next requests get: a status, a header, or a word from `Handler`."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.faults, server.requests = dict(files), defaultdict(list), []
+        server.agents = set()
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

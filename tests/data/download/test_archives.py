@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+import glmt_lobes
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.data.download import archives
 from tests.data.download.server import serving, tar_of, zip_of
@@ -19,10 +20,7 @@ def server(monkeypatch):
 
 
 def unpack(server, folder, name="a.tar.gz"):
-    url = f"{archives.ZENODO}/record/1/files/{name}?download=1"
-    archives.Archives(folder / "parts", server.url).unpack(
-        url, str(folder), "zip" if "zip" in name else "gztar"
-    )
+    archives.Archives(folder / "parts", server.url).unpack(archives.zenodo_file(1, name), folder)
     return (folder / "x/a.bin").read_bytes()
 
 
@@ -58,6 +56,14 @@ def test_an_earlier_runs_bytes_are_not_fetched_again(server, tmp_path, fetched):
     (tmp_path / "parts/a.tar.gz.part").write_bytes(FILES["a.tar.gz"][:fetched])
     assert unpack(server, tmp_path) == unpack(server, tmp_path) == CONTENT
     assert server.requests == [("a.tar.gz", fetched)]
+
+
+def test_it_names_itself_and_waits_as_long_as_it_is_asked_to(server, tmp_path, monkeypatch):
+    waits = []
+    monkeypatch.setattr(archives.time, "sleep", waits.append)
+    server.faults["a.tar.gz"] += [("Retry-After", "77"), ("Retry-After", "soon")]
+    assert (unpack(server, tmp_path), waits) == (CONTENT, [0, 77, 0])
+    assert server.agents == {f"glmt/{glmt_lobes.__version__}"}
 
 
 def test_an_archive_cannot_write_outside_its_folder(server, tmp_path):
