@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import soundfile
 from scipy.signal import resample_poly
 
@@ -20,7 +19,7 @@ from glmt_lobes.data.audio import read_audio
 from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.counts import Counts, event_counts
-from glmt_lobes.inference.clip_scorer import command_scorer
+from glmt_lobes.inference.loading import open_model
 from glmt_lobes.inference.events import by_onset, decode_pieces
 from glmt_lobes.inference.model_folder import load_model
 from glmt_lobes.inference.onnx_export import export_onnx
@@ -33,7 +32,7 @@ CHECKS = ("joined", "rates", "onnx")
 class Trial:
     def __init__(self, model: Path, audio: Path, reference: Path) -> None:
         self.saved = load_model(model)
-        self.scorer, self.rate = command_scorer(self.saved), self.saved.detector.sample_rate
+        self.scorer, self.rate = open_model(model, "cpu")[0], self.saved.detector.sample_rate
         events = read_labels(reference).events
         self.truth = list(events.values())
         self.clips = [read_audio(audio / name, self.rate) for name in events]
@@ -70,6 +69,9 @@ class Trial:
                 truth += [Event(event.label, event.onset + shift, event.offset + shift) for event in events]
                 start += len(clip)
             yield self.row(name, [truth], [self.detect(np.concatenate(parts))])
+            if self.scorer.ends_at_scenes:
+                plain = replace(self.scorer, ends_at_scenes=False)
+                yield self.row("the same, with windows across scenes", [truth], [self.detect(np.concatenate(parts), plain)])
 
     def rates(self) -> Iterator[str]:
         for rate, channels in ((self.rate, 2), (44100, 1), (48000, 2)):
@@ -88,15 +90,7 @@ class Trial:
     def onnx(self) -> Iterator[str]:
         with tempfile.TemporaryDirectory() as folder:
             export_onnx(self.saved, Path(folder, "model.onnx"))
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = 1
-            session = onnxruntime.InferenceSession(Path(folder, "model.onnx"), options)
-
-        def score_clip(samples: np.ndarray) -> Scores:
-            frames, clip = session.run(None, {"waveforms": samples[None]})
-            return frames[0], clip[0]
-
-        scorer = replace(self.scorer, score_clip=score_clip)
+            scorer = open_model(Path(folder, "model.onnx"))[0]
         yield self.row(
             "ONNX Runtime", self.truth, [self.detect(clip, scorer) for clip in self.clips], self.alone
         )

@@ -67,7 +67,7 @@ time_shift: false            # Chosen
 augmenter: !new:glmt_lobes.Augmenter
   gain_db: 30.0
   band_gain_db: 6.0
-  band_shift: 0.02
+  band_shift: 0.04
   time_shift: !ref <time_shift>
 
 number_of_epochs: 10
@@ -85,6 +85,7 @@ epoch_counter: !new:speechbrain.utils.epoch_loop.EpochCounter
 opt_class: !name:glmt_lobes.Muon
   lr: !ref <lr>
   n_classes: !ref <n_classes>
+  bf16: true
 
 frame_weight: 4.0
 clip_weight: 0.0             # Chosen
@@ -102,18 +103,18 @@ conv_channels: 48            # Chosen
 ps_size: 128                 # Chosen
 ps_front_end: !new:glmt_lobes.PSFrontEnd
   n_mels: !ref <n_mels>
-  filters: [24, 32, !ref <conv_channels>, !ref <conv_channels>]
-  kernel_sizes: [5, 3, 3, 3]
-  band_pooling: [!ref <n_mels> // 16, 2, 2, 1]
-  projection: !ref <ps_size>
-rnn_size: 64
+  filters: [24, 32, 48, 96, !ref <ps_size>]
+  kernel_sizes: [5, 3, 3, 3, 3]
+  band_pooling: [!ref <n_mels> // 16, 2, 2, 2, 2]
+  dilations: [2, 4, 8]
+rnn_size: !ref <ps_size> // 2
 student: !new:glmt_lobes.EventNetwork
   front_end: !ref <ps_front_end>
   frame_scorer: !new:glmt_lobes.FrameScorer
     input_size: !ref <ps_size>
     n_classes: !ref <n_classes>
     hidden_size: !ref <rnn_size>
-    dropout: 0.1
+    layers: 1
     skip: true
     starting_score: 0.02
 

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
@@ -106,6 +107,14 @@ def run_command(command: Callable[[], int | None]) -> int:
         return 141
     except (GlmtError, OSError) as error:
         print(f"glmt: {_in_words(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        if find_spec("torch"):
+            raise
+        print(
+            f"glmt: this needs {error.name}, and this install only detects: pip install glmt itself",
+            file=sys.stderr,
+        )
         return 1
     except KeyboardInterrupt as interrupt:
         print(f"glmt: {str(interrupt) or 'interrupted'}", file=sys.stderr)

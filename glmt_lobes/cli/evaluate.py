@@ -31,7 +31,7 @@ def main(arguments: Sequence[str]) -> None:
     system.add_argument(
         "--predictions", type=Path, metavar="PATH", help="a system's events or tags, likewise"
     )
-    system.add_argument("--model", type=Path, metavar="DIR", help="a model folder, or the run that holds one")
+    system.add_argument("--model", type=Path, metavar="DIR", help="a model folder, its run, or an .onnx file")
     add("--durations", type=Path, metavar="FILE", help="filename and duration of each clip that has audio")
     add("--operating_points", type=Path, metavar="DIR", help="for PSDS: predictions at each threshold")
     add("--skip_unlisted", action="store_true", help="leave out predictions for clips outside the reference")
@@ -52,7 +52,10 @@ def main(arguments: Sequence[str]) -> None:
 
     # The scorers take a second to import, which --help should not wait for.
     from glmt_lobes.data.formats.common import LabelOptions
+    from glmt_lobes.decoding.settings import with_sensitivity
     from glmt_lobes.evaluation.evaluate import evaluate_model, evaluate_predictions
+    from glmt_lobes.inference.loading import open_model
+    from glmt_lobes.inference.many import score_paths
     from glmt_lobes.reporting.summary import evaluation_text
 
     reading = LabelOptions.from_settings(vars(options))
@@ -62,24 +65,10 @@ def main(arguments: Sequence[str]) -> None:
             options.reference, options.predictions, *psds, options.skip_unlisted, options.collar, reading
         )
     else:
-        # Only this form needs torch.
-        from glmt_lobes.decoding.settings import with_sensitivity
-        from glmt_lobes.inference.detector import SoundEventDetector
-        from glmt_lobes.lobes.devices import choose_device
-
-        device = choose_device(options.device)
-        detector = SoundEventDetector.from_hparams(
-            options.model, trust_code=options.trust_code, run_opts={"device": device}
-        )
-        decoding = with_sensitivity(
-            detector.decoding, 0.5 if options.sensitivity is None else options.sensitivity
-        )
+        scorer, decoding = open_model(options.model, options.device, options.trust_code)
+        decoding = with_sensitivity(decoding, 0.5 if options.sensitivity is None else options.sensitivity)
+        score_files = partial(score_paths, scorer, channel=options.channel)
         figures = evaluate_model(
-            options.reference,
-            options.audio,
-            partial(detector.score_file, channel=options.channel),
-            decoding,
-            options.collar,
-            reading,
+            options.reference, options.audio, score_files, decoding, options.collar, reading
         )
     print(json.dumps(figures, indent=2) if options.json else evaluation_text(figures).rstrip())

@@ -12,11 +12,22 @@ def main(arguments: Sequence[str]) -> None:
     parser = Parser("export", __doc__)
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model folder, or the run that holds one")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: MODEL/model.onnx")
+    parser.add_argument(
+        "--test_clip",
+        nargs="?",
+        const="",
+        metavar="AUDIO",
+        help="also write FILE.test.wav and .json, to check a port with: AUDIO's start, or made-up sounds",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace a file that exists")
     parser.add_argument("--trust_code", action="store_true", help="let the model folder run its own classes")
     options = parser.parse_args(arguments)
     path = options.output or options.model / "model.onnx"
-    check_destination(path, options.overwrite)
+    test_files = [
+        path.with_suffix(f".test.{kind}") for kind in ("wav", "json") if options.test_clip is not None
+    ]
+    for output in (path, *test_files):
+        check_destination(output, options.overwrite)
     if path.exists() and not path.is_file():
         raise GlmtError(f"{path} is not a regular file")
 
@@ -28,3 +39,11 @@ def main(arguments: Sequence[str]) -> None:
 
     export_onnx(load_model(options.model, options.trust_code), path.resolve())
     print(path)
+    if test_files:
+        from glmt_lobes.inference.onnx_runtime import load_onnx
+        from glmt_lobes.inference.porting import write_test_clip
+
+        count = write_test_clip(
+            *load_onnx(path), Path(options.test_clip) if options.test_clip else None, test_files
+        )
+        print(f"{test_files[0]}\n{test_files[1]} (events: {count})")

@@ -8,8 +8,6 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from glmt_lobes.core.errors import GlmtError
 
 
@@ -46,6 +44,8 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
 
 def exclusive(path: Path, busy: str) -> AbstractContextManager[Any]:
     """Hold a lock file, or raise `busy`. The system frees the lock however the process ends."""
+    from filelock import FileLock, Timeout  # Not at the top, which `glmt detect` would wait for.
+
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         return FileLock(path).acquire(timeout=0)

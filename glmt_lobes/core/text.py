@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from tabulate import tabulate
-
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -20,5 +18,7 @@ def inert(text: str) -> str:
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], names: int, style: str = "simple") -> str:
     """A table whose first `names` columns are set left, and the others right."""
+    from tabulate import tabulate  # Not at the top, which `glmt detect` would wait for.
+
     sides = ["left" if column < names else "right" for column in range(len(header))] if rows else None
     return tabulate(rows, header, style, disable_numparse=True, colalign=sides)

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
-from glmt_lobes.decoding.levels import levels, mirrored_lengths, window_frames
+from glmt_lobes.decoding.levels import SCORE_STEPS, levels, mirrored_lengths, window_frames
 from glmt_lobes.decoding.peaks import Extents, find_extents
 from glmt_lobes.decoding.table import EventTable, ranges
 
@@ -23,6 +24,10 @@ class _Batch:
     durations: np.ndarray
     frames: np.ndarray  #: `[class, clip, time]`
     clip: np.ndarray  #: `[class, clip, time or 1]`
+
+    @cached_property
+    def highest(self) -> np.ndarray:
+        return np.fmax.reduce(self.frames, axis=(1, 2))
 
 
 class ScoreSet:
@@ -56,6 +61,31 @@ class ScoreSet:
             self.decode_class(column, settings, [settings.thresholds[label]])
             for column, label in enumerate(self.labels)
         )
+
+    def events(self, settings: DecodeSettings) -> list[list[Event]]:
+        """Each clip's events by onset, with their confidences."""
+        found: list[list[Event]] = [[] for _ in range(self.clip_count)]
+        for column, label in enumerate(self.labels):
+            if settings.edges:
+                table, confidence = self.peaks(column, settings)
+                kept = _is_kept(table.onset, table.offset, confidence, label, settings)
+                parts: list[tuple[np.ndarray, ...]] = [
+                    (table.clip[kept], table.onset[kept], table.offset[kept], confidence[kept])
+                ]
+            else:
+                # Gates and smoothing raise no level above the highest score.
+                least = settings.thresholds[label] - 1 / SCORE_STEPS
+                batches = [batch for batch in self._batches if batch.highest[column] > least]
+                parts = []
+                for batch, curves in self._levels(column, settings, False, batches):
+                    row, *spans = _confident_stretches(
+                        curves, settings.thresholds[label], self.grid, batch.durations
+                    )
+                    parts.append((batch.numbers[row], *spans))
+            for part in parts:
+                for number, *span in zip(*(values.tolist() for values in part), strict=True):
+                    found[number].append(Event(label, *span))
+        return [sorted(events, key=lambda event: event.onset) for events in found]
 
     def sweep(self, settings: DecodeSettings) -> EventTable:
         """The events at each operating point, which sets every threshold and clip threshold to its value."""
@@ -131,10 +161,10 @@ class ScoreSet:
         return clips
 
     def _levels(
-        self, column: int, settings: DecodeSettings, sweep: bool
+        self, column: int, settings: DecodeSettings, sweep: bool, batches: Sequence[_Batch] | None = None
     ) -> Iterator[tuple[_Batch, np.ndarray]]:
         label = self.labels[column]
-        for batch in self._batches:
+        for batch in self._batches if batches is None else batches:
             yield batch, levels(batch.frames[column], batch.clip[column], label, self.grid, settings, sweep)
 
 
@@ -147,12 +177,17 @@ def _is_long_enough(onset: np.ndarray, offset: np.ndarray, shortest: np.ndarray 
     return (offset - onset).round(3) >= np.maximum(shortest, 0.001)
 
 
+def _is_kept(
+    onset: np.ndarray, offset: np.ndarray, confidence: np.ndarray, label: str, settings: DecodeSettings
+) -> np.ndarray:
+    return _is_long_enough(onset, offset, settings.windows[label]) & (confidence > settings.thresholds[label])
+
+
 def events_from_extents(
     extents: Extents, label: str, grid: FrameGrid, settings: DecodeSettings, duration: float
 ) -> list[Event]:
     onset, offset = frame_times(np.stack([extents.first, extents.stop]), grid, duration)
-    is_kept = _is_long_enough(onset, offset, settings.windows[label])
-    is_kept &= extents.confidence > settings.thresholds[label]
+    is_kept = _is_kept(onset, offset, extents.confidence, label, settings)
     return [
         Event(label, *row) for row in np.stack([onset, offset, extents.confidence], axis=1)[is_kept].tolist()
     ]
@@ -176,6 +211,17 @@ def _runs(curves: np.ndarray, thresholds: Sequence[float]) -> tuple[np.ndarray, 
     return points[order][::2], rows[first // width], first % width, stop % width
 
 
+def _confident_stretches(
+    curves: np.ndarray, threshold: float, grid: FrameGrid, durations: np.ndarray, first_frame: int = 0
+) -> tuple[np.ndarray, ...]:
+    """The row, onset, offset and highest level of each stretch of `[row, time]` above a threshold."""
+    _, row, first, stop = _runs(curves, [threshold])
+    onset, offset = frame_times(first_frame + np.stack([first, stop]), grid, durations[row])
+    borders = (row * curves.shape[1] + np.stack([first, stop])).T.ravel()
+    highest = np.maximum.reduceat(np.append(curves, 0), borders)[::2].astype(float).round(4)
+    return tuple(values[onset < offset] for values in (row, onset, offset, highest))
+
+
 def events_from_levels(
     curves: np.ndarray,
     labels: Sequence[str],
@@ -187,24 +233,16 @@ def events_from_levels(
     """The events in `[time, class]` levels, by onset. An event's confidence is its highest level."""
     if not len(curves):
         return []
-    events = []
+    events: list[Event] = []
     for label, curve in zip(labels, curves.T, strict=True):
-        _, _, first, stop = _runs(curve[None], [settings.thresholds[label]])
-        onsets, offsets = frame_times(first_frame + np.stack([first, stop]), grid, duration).tolist()
-        for start, end, onset, offset in zip(first, stop, onsets, offsets, strict=True):
-            if onset < offset:
-                events.append(Event(label, onset, offset, round(float(curve[start:end].max()), 4)))
+        if curve.max() > (threshold := np.float32(settings.thresholds[label])):
+            _, *spans = _confident_stretches(
+                curve[None], float(threshold), grid, np.array([duration]), first_frame
+            )
+            events += (Event(label, *span) for span in np.stack(spans, axis=1).tolist())
     return sorted(events, key=lambda event: event.onset)
 
 
 def decode(scores: ClipScores, settings: DecodeSettings) -> list[Event]:
     """The events of one clip or recording, by onset."""
-    curves = ScoreSet([scores]).levels(settings)[0]
-    if not settings.edges:
-        return events_from_levels(curves, scores.labels, scores.grid, settings, scores.duration)
-    events = []
-    for label, curve in zip(scores.labels, curves.T, strict=True):
-        if curve.max(initial=0) > settings.thresholds[label]:
-            extents = find_extents(curve, settings.edges[label])
-            events += events_from_extents(extents, label, scores.grid, settings, scores.duration)
-    return sorted(events, key=lambda event: event.onset)
+    return ScoreSet([scores]).events(settings)[0]

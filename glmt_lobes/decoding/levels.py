@@ -4,7 +4,6 @@ Arrays are `[clip, time]`, for one class.
 """
 
 import numpy as np
-from scipy.ndimage import grey_closing, grey_opening, median_filter
 
 from glmt_lobes.core.types import DecodeSettings, FrameGrid
 
@@ -27,6 +26,8 @@ def window_frames(seconds: float, grid: FrameGrid) -> int:
 
 def median(scores: np.ndarray, size: int) -> np.ndarray:
     """`scipy.ndimage.median_filter` along time. Its quick algorithm takes one long row only."""
+    from scipy.ndimage import median_filter  # Not at the top: it takes a quarter of `glmt detect`'s start.
+
     before = size // 2
     padded = np.pad(scores, ((0, 0), (before, size - 1 - before)), mode="symmetric")
     return median_filter(padded.ravel(), size).reshape(padded.shape)[:, before : before + scores.shape[1]]
@@ -37,6 +38,8 @@ def bridge(scores: np.ndarray, gap: int, shortest: int) -> np.ndarray:
 
     The scores are mirrored at a clip's ends, so a gap or a stretch that is cut off there counts double.
     """
+    from scipy.ndimage import grey_closing, grey_opening
+
     margin = gap + shortest
     padded = np.pad(scores, ((0, 0), (margin, margin)), mode="symmetric")
     return grey_opening(grey_closing(padded, (1, gap)), (1, shortest))[:, margin:-margin]

@@ -8,7 +8,6 @@ touch keeps them apart however sure the model is of both.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import find_peaks, peak_widths
 
 #: Lower peaks are not worth a look.
 LEAST_PEAK = 0.01
@@ -25,9 +24,11 @@ class Extents(NamedTuple):
 def find_extents(curve: np.ndarray, edge: float) -> Extents:
     """Levels beyond the curve's ends count as 0."""
     levels = np.pad(curve.astype(float), 1)
-    peaks = find_peaks(levels, height=LEAST_PEAK)[0]
-    # A level stretch can have thousands of small peaks, and each would search all of it. A peak is part of a
-    # higher neighbour's stretch unless the dip between them parts them, so such ones go first.
+    middle = levels[1:-1]
+    peaks = 1 + np.flatnonzero((middle > levels[:-2]) & (middle >= levels[2:]) & (middle >= LEAST_PEAK))
+    if not len(peaks):
+        return Extents(*np.zeros((3, 0)))
+    # A peak is part of a higher neighbour's stretch, unless the dip between them parts them.
     while len(peaks) > 1:
         heights, dips = levels[peaks], np.minimum.reduceat(levels, peaks)[:-1]
         joined = dips > edge * np.minimum(heights[:-1], heights[1:])
@@ -35,9 +36,17 @@ def find_extents(curve: np.ndarray, edge: float) -> Extents:
             break
         is_left_lower = heights[:-1] < heights[1:]
         peaks = peaks[~(np.append(joined & is_left_lower, False) | np.append(False, joined & ~is_left_lower))]
-    bounds = levels[peaks], np.zeros_like(peaks), np.full_like(peaks, len(levels) - 1)
-    _, _, left, right = peak_widths(levels, peaks, 1 - edge, bounds)
-    inside = np.stack([np.floor(left) + 1, np.ceil(right)], axis=1).astype(int)
+    # Each peak now falls to its edge before it meets a neighbour.
+    bounds, spans = edge * levels[peaks], np.diff(peaks, prepend=0, append=len(levels))
+    below_next = np.flatnonzero(levels <= np.repeat(np.append(bounds, 0), spans))
+    below_last = np.flatnonzero(levels <= np.repeat(np.append(0, bounds), spans))
+    before, after = (
+        below_next[np.searchsorted(below_next, peaks) - 1],
+        below_last[np.searchsorted(below_last, peaks)],
+    )
+    left = before + (bounds - levels[before]) / (levels[before + 1] - levels[before])
+    right = after - (bounds - levels[after]) / (levels[after - 1] - levels[after])
+    inside = np.stack([before + 1, after], axis=1)
     # A peak that was dropped may be higher than one that it joins, which is then only its shoulder.
     highest, totals = (function.reduceat(levels, inside.ravel())[::2] for function in (np.maximum, np.add))
     is_event = highest <= levels[peaks]

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,7 +52,7 @@ def evaluate_predictions(
 def evaluate_model(
     reference: Path,
     audio: Path,
-    score_file: Callable[[Path], ClipScores],
+    score_files: Callable[[list[Path]], Iterable[ClipScores | GlmtError]],
     settings: DecodeSettings,
     collar: float = COLLAR,
     options: LabelOptions | None = None,
@@ -81,11 +81,14 @@ def evaluate_model(
     ):
         raise GlmtError(doubt)
     scores = {}
-    for name, match in tqdm(matches.items(), "Scoring", unit="clip", disable=None, leave=False):
-        try:
-            scores[name] = score_file(files[match])
-        except GlmtError as error:
-            log.warning("%s", error)
+    results = score_files([files[match] for match in matches.values()])
+    for name, result in zip(
+        matches, tqdm(results, "Scoring", len(matches), False, unit="clip", disable=None), strict=True
+    ):
+        if isinstance(result, GlmtError):
+            log.warning("%s", result)
+        else:
+            scores[name] = result
     if not scores:
         raise GlmtError(f"{audio} has no readable audio for any clip of {reference}")
     if missing := [name for name in table.names if name not in scores]:

@@ -22,7 +22,8 @@ THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 #: For peaks. Gaps are in frames, which follow the events' length. The shortest length is a multiple of the
 #: untuned one, which is half that of the class's short training events.
 GAP_FRAMES, SHORTEST_FACTORS = (0, 3, 6, 12, 24), (0, 1, 1.8)
-CONFIDENCES, EDGES = tuple(step / 20 for step in range(1, 20)), (0.1, 0.2, 0.35, 0.5, 0.65, 0.8)
+CONFIDENCES = (*(step / 20 for step in range(1, 20)), 0.97, 0.98)
+EDGES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
 Cells = tuple[np.ndarray, ...]  #: Each class's place along each axis.
 

@@ -12,19 +12,20 @@ from torch import Tensor
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, DecodeSettings, Event, FrameGrid
-from glmt_lobes.data.audio import at_rate, read_audio, stream_audio, to_mono
+from glmt_lobes.data.audio import at_rate, read_audio, to_mono
 from glmt_lobes.decoding.settings import with_sensitivity
 from glmt_lobes.inference.clip_scorer import window_scorer
-from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay
+from glmt_lobes.inference.events import decode_pieces, stream_delay, streaming
 from glmt_lobes.inference.hub import locate_model
+from glmt_lobes.inference.many import Source, detect_each, file_sources, score_each, score_paths
 from glmt_lobes.inference.model_folder import load_model
-from glmt_lobes.inference.windows import WindowScorer, joined
+from glmt_lobes.inference.windows import WindowScorer
 from glmt_lobes.lobes.devices import choose_device
 from glmt_lobes.lobes.padding import frame_counts
 
 Samples = Tensor | np.ndarray
 
-_MOST_CHANNELS = 64
+_MOST_CHANNELS, _INPUT = 64, "the input"
 
 
 class SoundEventDetector(Pretrained):
@@ -103,19 +104,26 @@ class SoundEventDetector(Pretrained):
 
     def score_file(self, path: str | Path, *, channel: int | None = None) -> ClipScores:
         """A file's unsmoothed frame and clip scores."""
-        return joined(list(self._file_pieces(path, channel)))
+        return _raising(score_paths(self._windows, [Path(path)], channel))[0]
 
     def detect_file(
         self, path: str | Path, *, sensitivity: float = 0.5, channel: int | None = None
     ) -> list[Event]:
         """A file's events, by onset. Memory does not grow with the length of the audio."""
-        return by_onset(self._decode(self._file_pieces(path, channel), sensitivity), self.labels)
+        return self.detect_files([path], sensitivity=sensitivity, channel=channel)[0]
+
+    def detect_files(
+        self, paths: Iterable[str | Path], *, sensitivity: float = 0.5, channel: int | None = None
+    ) -> list[list[Event]]:
+        """Each file's events. Many short files are several times quicker in one call."""
+        settings = with_sensitivity(self.decoding, sensitivity)
+        return _raising(detect_each(self._windows, file_sources(paths, self.sample_rate, channel), settings))
 
     def score_batch(
         self, wavs: Samples, wav_lens: Tensor | None = None, *, sample_rate: int | None = None
     ) -> list[ClipScores]:
         """The scores of `[batch, time]` or `[batch, time, channel]`, with SpeechBrain's relative lengths."""
-        return [joined(list(self._stream_pieces([wav], sample_rate))) for wav in _unpadded(wavs, wav_lens)]
+        return _raising(score_each(self._windows, self._waveforms(wavs, wav_lens, sample_rate)))
 
     def detect_batch(
         self,
@@ -126,29 +134,46 @@ class SoundEventDetector(Pretrained):
         sensitivity: float = 0.5,
     ) -> list[list[Event]]:
         """Each waveform's events, by onset. The arguments are those of `score_batch`."""
-        batch = self.score_batch(wavs, wav_lens, sample_rate=sample_rate)
-        return [by_onset(self._decode([scores], sensitivity), self.labels) for scores in batch]
+        settings = with_sensitivity(self.decoding, sensitivity)
+        return _raising(detect_each(self._windows, self._waveforms(wavs, wav_lens, sample_rate), settings))
 
     def detect_stream(
-        self, chunks: Iterable[Samples], *, sample_rate: int | None = None, sensitivity: float = 0.5
+        self,
+        chunks: Iterable[Samples],
+        *,
+        sample_rate: int | None = None,
+        sensitivity: float = 0.5,
+        delay: float | None = None,
     ) -> Iterator[Event]:
-        """Yield each event once it is final. Chunks are `[time]` or `[time, channel]`, of any length."""
-        return self._decode(self._stream_pieces(chunks, sample_rate), sensitivity)
+        """Yield each event once it is final, or at most `delay` seconds after its end.
+
+        Chunks are `[time]` or `[time, channel]`, of any length.
+        """
+        scorer, settings, _ = streaming(self._windows, with_sensitivity(self.decoding, sensitivity), delay)
+        return decode_pieces(scorer.pieces(self._blocks(chunks, sample_rate), _INPUT), settings)
 
     @property
     def _windows(self) -> WindowScorer:
-        return window_scorer(self.mods.model, self.labels, self.hparams.window_seconds, self.inference_ctx)
+        precision = None if self.precision == "fp32" else self.inference_ctx
+        return window_scorer(
+            self.mods.model, self.labels, self.hparams.window_seconds, self.decoding, precision
+        )
 
-    def _decode(self, pieces: Iterable[ClipScores], sensitivity: float) -> Iterator[Event]:
-        return decode_pieces(pieces, with_sensitivity(self.decoding, sensitivity))
+    def _waveforms(self, wavs: Samples, wav_lens: Tensor | None, rate: int | None) -> list[Source]:
+        return [Source(_INPUT, self._blocks([wav], rate), wav.nbytes) for wav in _unpadded(wavs, wav_lens)]
 
-    def _file_pieces(self, path: str | Path, channel: int | None) -> Iterator[ClipScores]:
-        return self._windows.pieces(stream_audio(Path(path), self.sample_rate, channel=channel), str(path))
-
-    def _stream_pieces(self, chunks: Iterable[Samples], rate: int | None) -> Iterator[ClipScores]:
+    def _blocks(self, chunks: Iterable[Samples], rate: int | None) -> Iterator[np.ndarray]:
         rate = rate or self.sample_rate
-        blocks = at_rate(to_mono(map(_as_block, chunks), rate, "the input"), rate, self.sample_rate)
-        return self._windows.pieces(blocks, "the input")
+        return at_rate(to_mono(map(_as_block, chunks), rate, _INPUT), rate, self.sample_rate)
+
+
+def _raising(results: Iterable[Any]) -> list[Any]:
+    kept = []
+    for result in results:
+        if isinstance(result, GlmtError):
+            raise result
+        kept.append(result)
+    return kept
 
 
 def _unpadded(wavs: Samples, wav_lens: Tensor | None) -> list[Samples]:

@@ -9,6 +9,7 @@ from glmt_lobes.core.types import ClipScores, DecodeSettings, Event
 from glmt_lobes.decoding.decode import ScoreSet, decode, events_from_extents, events_from_levels
 from glmt_lobes.decoding.levels import context_frames
 from glmt_lobes.decoding.peaks import ExtentStream
+from glmt_lobes.inference.prompt import PromptScorer, within_delay
 from glmt_lobes.inference.windows import WindowScorer, joined
 
 
@@ -72,6 +73,16 @@ class _Peaks:
             if len((extents := self._streams[label].add(curve, is_last)).first):
                 ended += events_from_extents(extents, label, scores.grid, self._settings, scores.duration)
         return ended
+
+
+def streaming(
+    scorer: WindowScorer, settings: DecodeSettings, delay: float | None = None
+) -> tuple[WindowScorer | PromptScorer, DecodeSettings, float]:
+    """The scorer and decoding for a stream, and the most seconds that an event then comes after its end."""
+    usual = stream_delay(scorer, settings)
+    if delay is None or delay >= usual:
+        return replace(scorer, is_live=True), settings, usual
+    return *within_delay(scorer, settings, delay), delay
 
 
 def stream_delay(scorer: WindowScorer, settings: DecodeSettings) -> float:

@@ -4,12 +4,12 @@ A model learns from clips with one background each. Its clip scores pool a whole
 window that spans two backgrounds they sink, and the gate shuts on real events. Windows end here instead.
 """
 
+from collections import deque
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
-from scipy.ndimage import maximum_filter1d
 
 from glmt_lobes.core.types import FrameGrid
+from glmt_lobes.inference.backlog import Backlog
 
 _SLICE_SECONDS = 0.064
 _BANDS = 20
@@ -19,30 +19,56 @@ _SUDDEN_SLICES = 4
 _LEAST_CHANGE_DB = 5.0
 
 
-def scene_changes(samples: np.ndarray, grid: FrameGrid, reach: int) -> np.ndarray:
-    """The frames at which the quietest level of the `reach` frames before and after differs suddenly.
+class SceneChanges:
+    """The frames at which the quietest level, for half a `step` before and after, differs suddenly.
 
-    Each is the strongest change within `reach` of it, so it depends on `2 * reach` frames either side.
+    Each is the strongest change within half a step of it, so it depends on a step of audio either side.
+    `read_ahead` more frames are examined at a time, which changes no result.
     """
-    frames_per_slice = max(1, grid.frames(_SLICE_SECONDS))
-    span = reach // frames_per_slice
-    levels = _band_levels(samples, frames_per_slice * grid.hop)
-    if span < _SUDDEN_SLICES or len(levels) < 2 * span:
+
+    def __init__(self, audio: Backlog, grid: FrameGrid, step: int, read_ahead: int) -> None:
+        self._audio, self._hop, self._step, self._read_ahead = audio, grid.hop, step, read_ahead
+        self._slice = max(1, grid.frames(_SLICE_SECONDS))
+        self._span = step // 2 // self._slice
+        self._found: deque[int] = deque()
+        self._known = 0
+
+    def first_within(self, after: int, until: int) -> int | None:
+        if self._known < until and self._span >= _SUDDEN_SLICES:
+            first = max((self._known - self._step) // self._slice, 0) * self._slice
+            known = until + self._read_ahead
+            samples = self._audio.between(first * self._hop, (known + self._step) * self._hop)
+            frames = first + self._slice * _changes(samples, self._slice * self._hop, self._span)
+            self._found += frames[(frames > self._known) & (frames <= known)].tolist()
+            self._known = known
+        while self._found and self._found[0] <= after:
+            self._found.popleft()
+        return self._found[0] if self._found and self._found[0] <= until else None
+
+
+def _changes(samples: np.ndarray, size: int, span: int) -> np.ndarray:
+    """In slices of `size` samples."""
+    from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d  # Slow to import.
+
+    if len(samples) < 2 * span * size:
         return np.zeros(0, int)
+    levels = _band_levels(samples, size)
     places = np.arange(span, len(levels) - span + 1)
-    floors = sliding_window_view(levels, span, axis=0).min(axis=2)
-    means = sliding_window_view(levels, _SUDDEN_SLICES, axis=0).mean(axis=2)
+    # Of the slices from each one on.
+    floors = minimum_filter1d(levels, span, axis=0, origin=-(span // 2))
+    means = uniform_filter1d(levels, _SUDDEN_SLICES, axis=0, origin=-(_SUDDEN_SLICES // 2))
     lasting = floors[places] - floors[places - span]
     sudden = means[places] - means[places - _SUDDEN_SLICES]
     change = np.clip(sudden * np.sign(lasting), 0, np.abs(lasting)).mean(axis=1)
-    strongest = change == maximum_filter1d(change, 2 * span + 1)
-    return places[strongest & (change > _LEAST_CHANGE_DB)] * frames_per_slice
+    return places[(change == maximum_filter1d(change, 2 * span + 1)) & (change > _LEAST_CHANGE_DB)]
 
 
 def _band_levels(samples: np.ndarray, size: int) -> np.ndarray:
     """`[slice, band]` in dB. The top tenth of the spectrum is left out, as resamplers differ there."""
-    slices = samples[: len(samples) // size * size].reshape(-1, size)
-    spectra = fft.rfft(slices * np.hanning(size).astype(np.float32))
-    edges = np.unique(np.geomspace(0.003 * size, 0.45 * size, _BANDS + 1).astype(int))
-    power = np.add.reduceat(spectra.real**2 + spectra.imag**2, edges, axis=1)[:, :-1]
-    return 10 * np.log10(power + 1e-10)
+    from scipy import fft
+
+    slices, length = samples[: len(samples) // size * size].reshape(-1, size), fft.next_fast_len(size, True)
+    edges = np.unique(np.geomspace(0.003 * length, 0.45 * length, _BANDS + 1).astype(int))
+    spectra = fft.rfft(slices * np.hanning(size).astype(np.float32), length)
+    squares = np.square(spectra.view(np.float32))  # Of the real and imaginary parts, by turns.
+    return 10 * np.log10(np.add.reduceat(squares, 2 * edges, axis=1)[:, :-1] + 1e-10)

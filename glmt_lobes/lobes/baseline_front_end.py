@@ -82,6 +82,11 @@ class BaselineFrontEnd(nn.Module):
         self.blocks = nn.ModuleList(_Block(*shape, dropout, momentum) for shape in shapes)
         self.to(memory_format=torch.channels_last)
 
+    @property
+    def reach(self) -> int:
+        """At most this many output frames, on either side, have a part in one."""
+        return len(self.blocks)
+
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         maps = as_maps(zero_padding(features[:, None], lengths)[:, 0])
         for block in self.blocks:

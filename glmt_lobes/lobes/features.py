@@ -10,6 +10,8 @@ from torch.nn import functional
 
 from glmt_lobes.core.errors import check_numbers
 from glmt_lobes.core.types import FrameGrid
+from glmt_lobes.lobes.cpu import cpu_kernel
+from glmt_lobes.lobes.cpu.spectrum import magnitudes
 from glmt_lobes.lobes.padding import frame_counts
 from glmt_lobes.lobes.precision import without_autocast
 
@@ -98,18 +100,17 @@ class LogMel(nn.Module):
         samples = waveforms.shape[1]
         # Reflection needs more than half a window.
         missing = cast(int, torch.sym_max(self.n_fft // 2 + 1 - samples, 0))
-        waveforms = functional.pad(waveforms, (0, missing))
+        if torch.compiler.is_exporting() or missing:
+            waveforms = functional.pad(waveforms, (0, missing))
         with without_autocast(waveforms):
-            spectrum = torch.stft(
-                waveforms.to(self.window.dtype),
-                self.n_fft,
-                self.hop_length,
-                window=self.window,
-                return_complex=True,
-            ).transpose(1, 2)
-            # Several times quicker than the complex `abs`.
-            magnitudes = (spectrum.real.square() + spectrum.imag.square()).sqrt()
-            return to_decibels(magnitudes[:, : samples // self.hop_length + 1] @ self.filters)
+            spectra = self._magnitudes(waveforms.to(self.window.dtype))
+            return to_decibels(spectra[:, : samples // self.hop_length + 1] @ self.filters)
+
+    @cpu_kernel(magnitudes)
+    def _magnitudes(self, waveforms: Tensor) -> Tensor:
+        spectrum = torch.stft(waveforms, self.n_fft, self.hop_length, window=self.window, return_complex=True)
+        squares = torch.view_as_real(spectrum).transpose(1, 2).square()
+        return (squares[..., 0] + squares[..., 1]).sqrt()
 
 
 class DomainNormalizer(nn.Module):

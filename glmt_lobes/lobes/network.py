@@ -1,5 +1,6 @@
 """The lobes assembled: the one model that training, detection and export share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glmt_lobes.lobes.baseline_front_end import baseline_initialisation
-from glmt_lobes.lobes.features import clip_by_clip, feature_grid
+from glmt_lobes.lobes.features import LogMel, clip_by_clip, feature_grid
 from glmt_lobes.lobes.padding import mask_for, pooled_lengths
 
 
@@ -92,6 +93,15 @@ class EventNetwork(nn.Module):
         pooled = pooled_lengths(lengths, features.shape[1], self.time_pooling)
         return self.score(self.front_end(features, lengths), pooled)
 
+    @property
+    def reach(self) -> int | None:
+        """How many frames, on either side, a frame of `encode` depends on. None where that is not known."""
+        is_known = type(self) is EventNetwork and "reach" in vars(type(self.front_end))
+        return getattr(self.front_end, "reach", None) if is_known else None
+
+    def encode(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        return self.front_end(features, lengths)
+
     def without_frame_scorer(self) -> "EventNetwork":
         """PS and its attention alone, sharing this network's weights."""
         return EventNetwork(self.front_end, self.embedding_pooling, self.event_scorers)
@@ -134,7 +144,27 @@ class NetworkAverage(nn.Module):
         self.time_pooling: int = networks[0].time_pooling
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> HeadScores:
-        members = [network(features, lengths) for network in self.networks]
+        return self._mean([network(features, lengths) for network in self.networks])
+
+    @property
+    def reach(self) -> int | None:
+        reaches: list[Any] = [network.reach for network in self.networks]
+        are_alike = all(isinstance(network, EventNetwork) for network in self.networks)
+        return max(reaches) if are_alike and None not in reaches else None
+
+    def encode(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        members: Any = self.networks
+        return torch.cat([network.encode(features, lengths) for network in members], dim=2)
+
+    def score(self, sequence: Tensor, lengths: Tensor | None) -> HeadScores:
+        members: Any = self.networks
+        parts = sequence.split([network.front_end.output_size for network in members], dim=2)
+        return self._mean(
+            [network.score(part, lengths) for network, part in zip(members, parts, strict=True)]
+        )
+
+    @staticmethod
+    def _mean(members: list[HeadScores]) -> HeadScores:
         frames = torch.stack([scores.frames for scores in members]).mean(dim=0)
         clip = torch.stack([scores.clip for scores in members]).mean(dim=0)
         return replace(members[0], frames=frames, embedding_clip=None, instance_clip=clip)
@@ -180,8 +210,33 @@ class Detector(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """Frame scores, clip scores and the frame scores' lengths, from log-mel features."""
         scores = self.network(self.normalizer(features), lengths)
-        # Only digital silence is level across the bands. The network's scores there are guesses.
+        return *_silenced(scores, self._audible(features)), scores.lengths
+
+    @property
+    def reach(self) -> int | None:
+        """How many frames of audio, on either side, a frame of `encode` depends on; None if not known."""
+        reach = getattr(self.network, "reach", None)
+        if reach is None or type(self.features) is not LogMel or type(self) is not Detector:
+            return None
+        return reach + math.ceil(self.features.n_fft / 2 / self.grid.hop)
+
+    def encode(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """The first half of `forward`: the front end's output, and last whether each frame has any sound."""
+        features, lengths = clip_by_clip(self.features, self.feature_grid.hop, waveforms, lengths)
+        sequence = self.network.encode(self.normalizer(features), lengths)
+        return torch.cat([sequence, self._audible(features).to(sequence.dtype)], dim=2)
+
+    def score_encoded(self, encoded: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return _silenced(self.network.score(encoded[..., :-1], lengths), encoded[..., -1:])
+
+    def _audible(self, features: Tensor) -> Tensor:
+        """`[batch, time, 1]`. Only digital silence is level across the bands."""
         audible = (features.amax(dim=2) > features.amin(dim=2)).to(features.dtype)[:, None]
         if (factor := self.network.time_pooling) > 1:
             audible = functional.max_pool1d(functional.pad(audible, (0, factor - 1)), factor)
-        return scores.frames * audible.transpose(1, 2), scores.clip * audible.amax(dim=2), scores.lengths
+        return audible.transpose(1, 2)
+
+
+def _silenced(scores: HeadScores, audible: Tensor) -> tuple[Tensor, Tensor]:
+    """In digital silence, the network's scores are guesses."""
+    return scores.frames * audible, scores.clip * audible.amax(dim=1)

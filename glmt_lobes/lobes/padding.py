@@ -20,7 +20,9 @@ def counts_of(sequence: Tensor, lengths: Tensor | None) -> Tensor:
 
 
 def frame_mask(lengths: Tensor, frames: int) -> Tensor:
-    """`[batch, time]` on the CPU, true for a clip's own frames."""
+    """`[batch, time]` on the CPU, true for a clip's own frames. Such a mask can stand for `lengths`."""
+    if lengths.dtype == torch.bool:
+        return lengths
     return torch.arange(frames) < frame_counts(lengths, frames)[:, None]
 
 

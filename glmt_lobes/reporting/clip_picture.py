@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from scipy.signal import spectrogram
 
 from glmt_lobes.core.files import replacing
 from glmt_lobes.core.types import Clip, ClipScores, Event
@@ -17,10 +15,10 @@ from glmt_lobes.data.probe import probe_file
 from glmt_lobes.decoding.decode import ScoreSet, decode
 from glmt_lobes.evaluation.selection import quick_counts
 from glmt_lobes.reporting.plots import WIDTH, drawing
+from glmt_lobes.reporting.spectrogram import band_levels, draw_levels
 from glmt_lobes.runs.results import Run
 
 _TRUTH, _DETECTED, _SCORE = "#b7e0bd", "#d9480f", "#1c4f8c"
-_FFT = 512
 _MOST_FRAMES = 2000  # Only the start of a long recording is shown.
 
 
@@ -47,7 +45,7 @@ def best_and_worst(run: Run, count: int) -> tuple[list[Example], list[Example]]:
     def example(number: int) -> Example:
         clip, item, samples = clips[number], scores[number], None
         clip = replace(clip, duration=min(clip.duration, item.grid.seconds(_MOST_FRAMES)))
-        if clip.audio.is_file() and probe_file(clip.audio).digest == clip.digest:
+        if clip.audio.is_file() and probe_file(clip.audio, clip.channel).digest == clip.digest:
             samples = read_clip(clip, item.grid.sample_rate)
         tallies = (int(hits[number]), int(false_positives[number]), int(misses[number]))
         return Example(clip, item, decode(item, settings), *tallies, samples)
@@ -65,7 +63,8 @@ def clip_figure(example: Example) -> Figure:
     rows = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
     rows[-1].set(xlabel="Seconds", xlim=(0, clip.duration))
     if example.samples is not None:
-        _draw_spectrogram(rows.pop(0), example.samples, scores.grid.sample_rate)
+        levels = band_levels(example.samples, len(example.samples) // 1000 + 1)
+        draw_levels(rows.pop(0), levels, clip.duration, scores.grid.sample_rate)
     times = [scores.grid.seconds(frame + 0.5) for frame in range(min(len(scores.frames), _MOST_FRAMES))]
     truth = [Event(tag, 0, clip.duration) for tag in clip.tags or ()] if clip.events is None else clip.events
     for label, axes in zip(shown, rows, strict=True):
@@ -79,15 +78,6 @@ def clip_figure(example: Example) -> Figure:
     names = ["Tagged" if clip.events is None else "Truth", "Frame score", "Detected"]
     figure.legend(handles, names, loc="outside upper right", ncols=3)
     return figure
-
-
-def _draw_spectrogram(axes: Axes, samples: np.ndarray, rate: int) -> None:
-    samples = np.pad(samples, _FFT // 2)
-    power = spectrogram(samples, rate, "hann", _FFT, _FFT * 3 // 4)[2]
-    decibels = 10 * np.log10(power + 1e-20)
-    extent = (0, (len(samples) - _FFT) / rate, 0, rate / 2000)
-    axes.imshow(decibels, "magma", aspect="auto", origin="lower", extent=extent, vmin=decibels.max() - 75)
-    axes.set_ylabel("kHz")
 
 
 def save_clip_picture(run_folder: Path, path: Path) -> None:

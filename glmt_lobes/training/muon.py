@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from glmt_lobes.lobes.precision import has_bf16
+
 #: Matrices with a shorter side are left to Adam.
 _LEAST_SIDE = 16
 _MOMENTUM = 0.95
@@ -38,6 +40,8 @@ class Muon(torch.optim.Adam):
     n_classes : int
         A matrix with a row for each class is a head, and Adam's: here, a rare class's row would move as far
         as a common one's.
+    bf16 : bool
+        Orthogonalise in bf16 where the hardware has it, which is three times quicker and exact enough.
 
     Example
     -------
@@ -45,9 +49,11 @@ class Muon(torch.optim.Adam):
     0.005
     """
 
-    def __init__(self, params: Any, lr: float, weight_decay: float = 0.1, n_classes: int = 0) -> None:
+    def __init__(
+        self, params: Any, lr: float, weight_decay: float = 0.1, n_classes: int = 0, bf16: bool = False
+    ) -> None:
         super().__init__(params, lr, fused=True)
-        self.matrix_decay, self.n_classes = weight_decay, n_classes
+        self.matrix_decay, self.n_classes, self.bf16 = weight_decay, n_classes, bf16
 
     def _is_matrix(self, weight: Tensor) -> bool:
         is_head = weight.ndim == 2 and len(weight) == self.n_classes
@@ -70,7 +76,8 @@ class Muon(torch.optim.Adam):
         if not state:  # Adam expects a step count in each state that it loads.
             state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
         momentum = state["momentum"].lerp(gradient, 1 - _MOMENTUM)
-        direction = orthogonalised(gradient.lerp(momentum, _MOMENTUM).flatten(1))
+        dtype = torch.bfloat16 if self.bf16 and has_bf16(weight.device) else weight.dtype
+        direction = orthogonalised(gradient.lerp(momentum, _MOMENTUM).flatten(1).to(dtype)).to(weight.dtype)
         update = direction.reshape_as(weight) * (_UPDATE_SIZE * max(direction.shape) ** 0.5)
         weight.sub_(torch.where(skipped, 0, update.add_(weight, alpha=self.matrix_decay)), alpha=lr)
         state["momentum"] = torch.where(skipped, state["momentum"], momentum)

@@ -23,6 +23,7 @@ class Scoring:
         self.detectors: dict[str, Detector] = {}
         self.whole: dict[str, str] = {}  #: For each network, the detector that has all its heads.
         self._labels, self._window_seconds = hparams.get("labels", ()), hparams["window_seconds"]
+        self._decoding: Any = hparams.get("decode_settings")
         known = [name for name, module in networks.items() if hasattr(module, "time_pooling")]
         for name, entry in hparams["detectors"].items():
             if not isinstance(entry, dict) or entry.get("network") not in known:
@@ -47,7 +48,9 @@ class Scoring:
                 audio = stream_audio(
                     batch.audio, detector.sample_rate, batch.start, batch.duration, batch.channel
                 )
-                windows = window_scorer(detector, self._labels, self._window_seconds, precision)
+                windows = window_scorer(
+                    detector, self._labels, self._window_seconds, self._decoding, precision
+                )
                 self._scores[name].append(joined(list(windows.pieces(audio, batch.name))))
                 continue
             batch = batch.to(device)

@@ -11,6 +11,7 @@ import pytest
 import soundfile
 
 from glmt_lobes import cli
+from glmt_lobes.cli.detect.formats import TableWriter
 from glmt_lobes.data.formats.labels import read_labels
 from tests.inference.tiny import FORMAT_1, TOY_MODEL, assert_near, sounds
 
@@ -93,8 +94,8 @@ def test_bad_files_are_named_and_the_others_done(detect):
     soundfile.write("in/empty.wav", np.zeros(0), 16000)
     Path("bare").mkdir()
     output = detect("in", "gone.wav", "bare", status=1)
-    assert list(table(output.out)) == ["a.wav", "z.wav"]
-    for part in ("cut.flac", "memo.m4a", "ffmpeg -i", "empty.wav", "gone.wav", "bare has no audio", "2 of 5"):
+    assert list(table(output.out)) == ["a.wav", "cut.flac", "z.wav"]
+    for part in ("cut.flac is cut short", "memo.m4a", "empty.wav", "gone.wav", "bare has no audio", "3 of 5"):
         assert part in output.err
 
 
@@ -155,7 +156,7 @@ def test_a_named_pipe_is_written_to_and_not_replaced(detect):
         ("a.wav b.wav --timeline t.png", 1, "--output_folder"),
         ("a.wav --timeline png", 1, "--output_folder"),
         ("a.wav --timeline t.pdf", 1, ".png or .html"),
-        ("a.wav --timeline t.png -o t.png", 1, "cannot both"),
+        ("a.wav -o t.xlsx", 1, "cannot write .xlsx"),
         ("a.wav -o .", 1, "is a folder"),
         ("a.wav --classes Dog", 1, "no class 'Dog'; it has Beep, Hiss"),
         ("a.wav --device abacus", 1, "abacus"),
@@ -179,7 +180,7 @@ def test_a_stream_gives_the_files_result(detect, monkeypatch, raw):
     streamed = detect("-", "--confidence", *["--rate", 48000, "--channels", 2] * raw)
     assert streamed.out == detect("a.wav", "--confidence").out.replace("a.wav", "stdin")
     assert_near(table(streamed.out)["stdin"], events)
-    assert "at most 6.4 s after" in streamed.err
+    assert "at most 6.7 s after" in streamed.err
 
 
 def test_events_come_while_a_stream_runs_and_ctrl_c_loses_none():
@@ -193,6 +194,40 @@ def test_events_come_while_a_stream_runs_and_ctrl_c_loses_none():
         late = process.stdout.read()
     assert process.returncode == 0 and b"Beep" in early
     assert_near(table((early + late).decode())["stdin"], events)
+
+
+def test_an_interrupted_batch_continues_and_another_command_does_not_take_it_over(detect, monkeypatch):
+    record("in/a.wav", "in/b.wav", "in/c.wav")
+    write = TableWriter.write_events
+
+    def stopping(writer, name, events):
+        if name == "b.wav":
+            raise KeyboardInterrupt
+        write(writer, name, events)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TableWriter, "write_events", stopping)
+        detect("in", "--output_folder", "out", status=130)
+    assert "--overwrite" in detect("in", "--output_folder", "out", "--sensitivity", 0.7, status=1).err
+    assert "1 of 3 recordings are done already" in detect("in", "--output_folder", "out").err
+    assert files("out") == ["a.tsv", "b.tsv", "c.tsv"]
+    assert "--overwrite" in detect("in", "--output_folder", "out", status=1).err
+
+
+def test_processes_share_a_batch(detect, monkeypatch):
+    record("in/a.wav", "in/b.wav", "in/c.wav")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert "--output_folder" in detect("in", status=2).err
+    for rank, done in [("1", ["b.tsv"]), ("0", ["a.tsv", "b.tsv", "c.tsv"])]:
+        monkeypatch.setenv("RANK", rank)
+        detect("in", "--output_folder", "out")
+        assert sorted(path.name for path in Path("out").glob("*.tsv")) == done
+    assert files("out") == done
+
+
+def test_a_short_delay_finds_the_same_sounds(detect):
+    record("a.wav", seconds=9)
+    assert_near(table(detect("a.wav", "--delay", 1).out)["a.wav"], EVENTS)
 
 
 def test_help_does_not_wait_for_torch():

@@ -16,7 +16,7 @@ def test_a_model_is_scored_on_the_clips_that_have_audio(tmp_path, capsys):
     write_decoding(model, build_settings({"gate": "none", "threshold": 0.3}, LABELS, []))
     detector = glmt_lobes.SoundEventDetector.from_hparams(model)
     (audio / "inner").mkdir(parents=True)
-    rows = ["filename\tonset\toffset\tevent_label", "gone.wav\t0\t1\tBell", "broken.wav\t0\t1\tBell"]
+    rows = ["filename\tonset\toffset\tevent_label", "gone.wav\t0\t1\tbell", "broken.wav\t0\t1\tbell"]
     for name, seconds in (("short", 2), ("long", 9), ("unlisted", 1)):
         path = audio / "inner" / f"{name}.flac"
         soundfile.write(path, np.random.default_rng(seconds).normal(0, 0.1, seconds * 22050), 22050)

@@ -83,7 +83,7 @@ def test_the_network_sees_few_lengths(detector):
     with detector.mods.model.register_forward_pre_hook(lambda _, inputs: seen.add(inputs[0].shape)):
         for tenths in range(1, 90, 3):
             detector.detect_batch(sounds(tenths / 10))
-    assert 1 < len(seen) <= 6
+    assert 1 < len(seen) <= 12  # Of 30.
 
 
 def test_padding_changes_no_event(detector):

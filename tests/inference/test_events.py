@@ -11,7 +11,7 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import ClipScores, Event, FrameGrid
 from glmt_lobes.decoding.decode import decode
 from glmt_lobes.decoding.settings import build_settings, with_sensitivity
-from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay
+from glmt_lobes.inference.events import by_onset, decode_pieces, stream_delay, streaming
 from glmt_lobes.inference.windows import WindowScorer
 
 GRID, LABELS = FrameGrid(255, 16000), ("B", "A")
@@ -60,6 +60,28 @@ def test_each_event_comes_within_the_stated_delay():
     waits = [heard - event.offset for event in decode_pieces(scorer.pieces(blocks(), ""), decoding)]
     assert len(waits) == 20
     assert stream_delay(scorer, decoding) - 0.2 < max(waits) <= stream_delay(scorer, decoding)
+
+
+@pytest.mark.parametrize("delay", [0.1, 0.5, 1, 3])
+@pytest.mark.parametrize("spec", [{"window": 1.5}, {"gap": 0.5, "window": 1}, {"edge": 0.5, "gate": "none", "gap": 1, "window": 0.5}])
+def test_a_chosen_delay_is_kept_with_time_to_spare(delay, spec):
+    scorer, decoding, stated = streaming(WindowScorer(echo, ("A",), GRID, 4.0), build_settings(spec, ["A"], []), delay)
+    heard = 0.0
+
+    def blocks():
+        nonlocal heard
+        for tick in range(3070):
+            heard = (tick + 1) / 100
+            yield np.full(160, tick % 307 < 150, np.float32)
+
+    found = [(heard, event) for event in decode_pieces(scorer.pieces(blocks(), ""), decoding)]
+    assert [event.offset for _, event in found] == pytest.approx(1.5 + 3.07 * np.arange(10), abs=0.02)
+    assert stated == delay and max(heard - event.offset for heard, event in found) < 0.9 * delay + 0.01
+
+
+def test_a_delay_of_a_few_frames_is_refused():
+    with pytest.raises(GlmtError, match=r"0\.096 s or more"):
+        streaming(WindowScorer(echo, ("A",), GRID, 4.0), build_settings({}, ["A"], []), 0.05)
 
 
 def test_an_hour_long_event_is_one_event_in_bounded_memory():

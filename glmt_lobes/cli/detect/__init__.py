@@ -2,7 +2,7 @@
 
 glmt detect MODEL night.flac recordings/ 'more/**/*.mp3'
 glmt detect MODEL recordings/ --format raven --output_folder tables
-arecord -f S16_LE -r 16000 | glmt detect MODEL -
+arecord -f S16_LE -r 16000 | glmt detect MODEL - --delay 1
 """
 
 import argparse
@@ -14,25 +14,32 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from glmt_lobes.cli import Parser
+from glmt_lobes.cli import Parser, seconds
 from glmt_lobes.cli.detect.destinations import plan_jobs
 from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TRACK_FORMATS, format_for
 from glmt_lobes.cli.detect.live_audio import stream_pipe
+from glmt_lobes.cli.detect.progress import Progress, rank_and_size
 from glmt_lobes.cli.detect.recordings import STANDARD_INPUT, find_recordings
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.signals import on_interrupt
 from glmt_lobes.core.text import printable
 from glmt_lobes.data.decoders.pcm import Encoding
 
+if TYPE_CHECKING:
+    from glmt_lobes.cli.detect.batch import Batch
+
 log = logging.getLogger(__name__)
+
+#: The options on which the content of the output depends.
+_DECISIVE = ("format", "confidence", "summary", "classes", "sensitivity", "timeline", "delay", "channel")
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser("detect", __doc__)
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a model folder, or the run that holds one")
+    add("model", type=Path, metavar="MODEL", help="a model folder, the run that holds one, or an .onnx file")
     add("audio", nargs="+", metavar="AUDIO", help="files, folders or patterns; - is WAV on standard input")
     add("--format", choices=FILE_ENDINGS, help="default: tsv, or what the ending of --output names")
     add("-o", "--output", type=Path, metavar="FILE", help="write here instead of to standard output")
@@ -43,6 +50,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--classes", action="append", metavar="A,B", help="report only these classes")
     add("--sensitivity", type=float, default=0.5, metavar="S", help="0 to 1 (default: 0.5); more finds more")
     add("--timeline", metavar="FILE", help="draw the events: .png or .html; png or html with --output_folder")
+    add("--delay", type=seconds, metavar="S", help="give each event at most S seconds after its end")
     add("--channel", type=int, metavar="N", help="listen to this channel, from 1 (default: the mean of all)")
     add("--rate", type=int, metavar="HZ", help="standard input is bare 16-bit little-endian samples at HZ")
     add("--channels", type=int, metavar="N", help="with --rate: how many channels (default: 1)")
@@ -57,6 +65,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         (options.live and (not sys.stdin or sys.stdin.isatty()), "- needs audio piped to standard input"),
         (options.output and options.output_folder, "give --output or --output_folder, not both"),
         (options.summary and options.format in TRACK_FORMATS, "--summary is written as tsv, csv or jsonl"),
+        (rank_and_size()[1] > 1 and not options.output_folder, "under torchrun, give --output_folder"),
         (not 0 < options.sensitivity < 1, "--sensitivity must be above 0 and below 1"),
         (options.rate is not None and not options.live, "--rate describes standard input, and not files"),
         (options.rate is not None and not 0 < options.rate <= 10**7, "--rate must be in Hz, such as 16000"),
@@ -75,38 +84,57 @@ def main(arguments: Sequence[str]) -> int:
         log.error("glmt: %s", printable(problem))
     if not recordings:
         return 1
+    progress = None
+    if options.output_folder and not options.live:
+        progress = Progress(
+            options.output_folder, options.model, [getattr(options, name) for name in _DECISIVE]
+        )
     jobs = plan_jobs(
         recordings,
         options.format,
         output=options.output,
         folder=options.output_folder,
         timeline=options.timeline,
-        overwrite=options.overwrite,
+        may_replace=lambda path: options.overwrite or bool(progress and progress.is_ours(path)),
     )
+    if progress is None:
+        with on_interrupt(_end_input) if options.live else nullcontext():
+            return int(bool(_batch(options).run(jobs) or problems))
 
-    # Help and mistakes are answered before torch loads.
+    rank, size = rank_and_size()
+    if size > 1:  # Each process has recordings of its own to speak of.
+        logging.getLogger("glmt_lobes").setLevel(logging.INFO)
+    share = jobs[rank::size]
+    if len(left := [job for job in share if not progress.is_done(job)]) < len(share):
+        log.info("Continuing: %d of %d recordings are done already", len(share) - len(left), len(share))
+    failures = 0
+    if left:
+        progress.start()
+        with progress.working():
+            failures = _batch(options).run(left)
+    if failures or problems:
+        progress.wait_for_others()
+    progress.end(jobs)
+    return int(bool(failures or problems))
+
+
+def _batch(options: argparse.Namespace) -> "Batch":
+    # Help and mistakes are answered before the model's libraries load.
     from glmt_lobes.cli.detect.batch import Batch
     from glmt_lobes.decoding.settings import with_sensitivity
-    from glmt_lobes.inference.clip_scorer import command_scorer
-    from glmt_lobes.inference.model_folder import load_model
+    from glmt_lobes.inference.loading import open_model
 
-    saved = load_model(options.model, options.trust_code)
+    scorer, decoding = open_model(options.model, options.device, options.trust_code)
     raw = Encoding(options.rate, options.channels or 1) if options.rate else None
-    batch = Batch(
-        command_scorer(saved, options.device, options.live),
-        with_sensitivity(saved.decoding, options.sensitivity),
-        _chosen_classes(options.classes, saved.labels),
-        options.format,
-        options.confidence,
-        options.summary,
-        options.channel,
-        lambda rate: stream_pipe(cast(io.BufferedIOBase, sys.stdin.buffer), rate, raw, options.channel),
-    )
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    with on_interrupt(_end_input) if options.live else nullcontext():
-        failures = batch.run(jobs)
-    return int(bool(failures or problems))
+    return Batch(
+        scorer,
+        with_sensitivity(decoding, options.sensitivity),
+        _chosen_classes(options.classes, scorer.labels),
+        options,
+        lambda rate: stream_pipe(cast(io.BufferedIOBase, sys.stdin.buffer), rate, raw, options.channel),
+    )
 
 
 def _chosen_classes(asked: Sequence[str] | None, labels: Sequence[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -22,6 +22,10 @@ class Job:
     table: Path | None  #: None for standard output. Jobs share one table or have one each.
     timeline: Path | None
 
+    @property
+    def outputs(self) -> list[Path]:
+        return [path for path in (self.table, self.timeline) if path]
+
 
 def plan_jobs(
     recordings: Sequence[Recording],
@@ -30,7 +34,7 @@ def plan_jobs(
     output: Path | None,
     folder: Path | None,
     timeline: str | None,
-    overwrite: bool,
+    may_replace: Callable[[Path], bool],
 ) -> list[Job]:
     """`timeline` is a file name, or just "png" or "html" for one picture of each recording in `folder`."""
     several = len(recordings) > 1
@@ -54,14 +58,15 @@ def plan_jobs(
         picture = Path(timeline) if timeline else None
         if folder and timeline in _PICTURES:
             picture = folder / f"{stem}.{timeline}"
-        if table and picture and table.resolve() == picture.resolve():
-            raise GlmtError(f"the events and the timeline cannot both go to {table}")
         jobs.append(Job(recording, table, picture))
-    inputs = {recording.path.resolve() for recording in recordings if recording.path}
-    for path in dict.fromkeys(path for job in jobs for path in (job.table, job.timeline) if path):
-        if path.resolve() in inputs:
-            raise GlmtError(f"{path} is one of the recordings, so no output is written to it")
-        check_destination(path, overwrite)
+    if existing := [
+        path for path in dict.fromkeys(path for job in jobs for path in job.outputs) if path.exists()
+    ]:
+        inputs = {recording.path.resolve() for recording in recordings if recording.path}
+        for path in existing:
+            if path.resolve() in inputs:
+                raise GlmtError(f"{path} is one of the recordings, so no output is written to it")
+            check_destination(path, may_replace(path))
     return jobs
 
 

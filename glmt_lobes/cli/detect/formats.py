@@ -77,12 +77,20 @@ class Totals:
 
 
 class TableWriter:
-    """Writes one file. Each line is flushed, for whoever reads a live stream's events."""
+    """Writes one file. A live stream's lines are flushed at once, and others' after each recording."""
 
     def __init__(
-        self, file: TextIO, kind: str, *, confidence: bool, summary: bool, top_frequency: float
+        self,
+        file: TextIO,
+        kind: str,
+        *,
+        confidence: bool,
+        summary: bool,
+        top_frequency: float,
+        is_live: bool = False,
     ) -> None:
         self._file, self._kind, self._top_frequency = file, kind, top_frequency
+        self._is_live = is_live
         self._confidence = confidence or kind not in ("tsv", "audacity")
         self._header: tuple[str, ...] = ("filename", "onset", "offset", "event_label")
         if summary:
@@ -107,6 +115,7 @@ class TableWriter:
         if not number and self._kind in ("tsv", "csv"):
             # As in DESED's files; it tells a silent recording from one that was left out.
             self._write((name, *[""] * (len(self._header) - 1)))
+        self._file.flush()
 
     def write_totals(self, name: str, totals: Totals) -> None:
         for row in totals.rows():
@@ -117,7 +126,7 @@ class TableWriter:
             line = json.dumps(dict(zip(self._header, row, strict=True)))
         else:
             line = ("," if self._kind == "csv" else "\t").join(map(self._cell, row))
-        print(line, file=self._file, flush=True)
+        print(line, file=self._file, flush=self._is_live)
 
     def _cell(self, value: str | float) -> str:
         if not isinstance(value, str):

@@ -9,16 +9,15 @@ from pathlib import Path
 import jinja2
 import matplotlib
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 
 from glmt_lobes.cli.detect.formats import Totals
 from glmt_lobes.core.files import replacing
 from glmt_lobes.core.text import printable
 from glmt_lobes.core.types import Event
-from glmt_lobes.lobes.features import DYNAMIC_RANGE_DB, LogMel
+from glmt_lobes.reporting.spectrogram import BANDS, band_levels, draw_levels
 
-_COLUMNS = 2048
+_COLUMNS, _HOP = 2048, 256
 _FRAMES_AT_ONCE = 512
 _PAGE = jinja2.Template(
     """<!doctype html>
@@ -57,14 +56,14 @@ class Timeline:
     """Keeps a spectrogram of fixed size: as the audio goes on, a column takes the peak of more frames."""
 
     def __init__(self, sample_rate: int) -> None:
-        self._features = LogMel(sample_rate)
-        self._columns = np.full((_COLUMNS, self._features.n_mels), -np.inf, np.float32)
+        self._rate = sample_rate
+        self._columns = np.full((_COLUMNS, BANDS), -np.inf, np.float32)
         self._frames = self._samples = 0
         self._frames_per_column = 1
 
     def listen(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Pass the audio on, and take its spectrogram on the way."""
-        size = _FRAMES_AT_ONCE * self._features.hop_length
+        size = _FRAMES_AT_ONCE * _HOP
         pending = np.zeros(0, np.float32)
         for block in blocks:
             self._samples += len(block)
@@ -77,7 +76,7 @@ class Timeline:
             self._add(pending)
 
     def _add(self, samples: np.ndarray) -> None:
-        frames = self._features(torch.from_numpy(samples)[None])[0, :_FRAMES_AT_ONCE].numpy()
+        frames = band_levels(samples, _HOP)
         numbers = self._frames + np.arange(len(frames))
         self._frames += len(frames)
         while self._frames > _COLUMNS * self._frames_per_column:
@@ -105,7 +104,7 @@ class Timeline:
                 partial.write_text(page, encoding="utf-8")
 
     def figure(self, name: str, labels: Sequence[str], events: Sequence[Event]) -> Figure:
-        rate = self._features.sample_rate
+        rate = self._rate
         duration = self._samples / rate
         unit, unit_name = (3600, "h") if duration > 3 * 3600 else (60, "min") if duration > 600 else (1, "s")
         heights = [min(0.25 * len(labels) + 0.2, 60), 3]
@@ -121,20 +120,6 @@ class Timeline:
         bars.grid(color="0.92")
 
         columns = self._columns[: -(-self._frames // self._frames_per_column)]
-        end = len(columns) * self._frames_per_column * self._features.hop_length / rate
-        top = max(columns.max(), 0.0)
-        extent = (0, end / unit, 0, columns.shape[1])
-        spectrogram.imshow(
-            columns.T,
-            "magma",
-            origin="lower",
-            aspect="auto",
-            extent=extent,
-            vmin=top - DYNAMIC_RANGE_DB,
-            vmax=top,
-        )
-        centres = self._features.filters.argmax(dim=0).numpy() * rate / self._features.n_fft
-        ticks = [hertz for hertz in (250, 500, 1000, 2000, 4000, 7000, 15000, 30000) if hertz < centres[-1]]
-        spectrogram.set_yticks(np.searchsorted(centres, ticks) + 0.5, map(str, ticks))
-        spectrogram.set(xlim=(0, duration / unit), xlabel=f"Time ({unit_name})", ylabel="Frequency (Hz)")
+        draw_levels(spectrogram, columns, len(columns) * self._frames_per_column * _HOP / rate / unit, rate)
+        spectrogram.set(xlim=(0, duration / unit), xlabel=f"Time ({unit_name})")
         return figure

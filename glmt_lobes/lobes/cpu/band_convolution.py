@@ -20,8 +20,12 @@ from glmt_lobes.lobes.precision import compute_dtype
 _LEAST_WORTHWHILE = 1000
 
 
+def is_worthwhile(conv: nn.Conv2d) -> bool:
+    return conv.in_channels > 1 and conv.out_channels * math.prod(conv.kernel_size) >= _LEAST_WORTHWHILE
+
+
 def _where_worthwhile(conv: nn.Conv2d, maps: Tensor) -> Tensor | None:
-    if is_stock_convolution(conv) and conv.out_channels * math.prod(conv.kernel_size) >= _LEAST_WORTHWHILE:
+    if is_stock_convolution(conv) and is_worthwhile(conv):
         return convolve_by_transform(conv, maps)
     return None
 

@@ -35,7 +35,8 @@ def _is_stock_norm(norm: nn.BatchNorm2d) -> bool:
 def fused_input_block(front_end: Any, features: Tensor, lengths: Tensor | None) -> Tensor | None:
     """`[batch, time, band]` to channels-last `[batch, channel, time, band / pool]`."""
     input_norm, block = front_end.input_norm, front_end.blocks[0]
-    if features.requires_grad or not is_stock(block, front_end.block_class):
+    is_detecting = not (torch.is_grad_enabled() or front_end.training)  # Then the folded block is quicker.
+    if is_detecting or features.requires_grad or not is_stock(block, front_end.block_class):
         return None
     conv, norm, pool = block.conv, block.norm, block.pool
     is_square = is_stock_convolution(conv) and conv.kernel_size[0] == conv.kernel_size[1]

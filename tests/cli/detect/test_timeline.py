@@ -24,7 +24,7 @@ def test_bars_and_spectrogram_share_the_time_axis_after_shrinking():
     assert image.get_shape()[1] <= 2048
     assert 61.0 <= (column + 0.5) / image.get_shape()[1] * image.get_extent()[1] <= 61.2
     ticks = {label.get_text(): label.get_position()[1] for label in spectrogram.get_yticklabels()}
-    assert ticks["2000"] < band < ticks["4000"]
+    assert ticks["2"] < band / 128 < ticks["5"]
 
 
 def test_names_stay_text(tmp_path):
