@@ -6,5 +6,5 @@ setup(
     packages=[*find_packages(include=["glmt_lobes*"]), "glmt_lobes.hparams", "glmt_lobes.hparams.presets"],
     # The YAML files live at the top of the repository; the wheel carries that one copy.
     package_dir={"glmt_lobes": "glmt_lobes", "glmt_lobes.hparams": "hparams"},
-    package_data={"": ["*.yaml", "*.html", "*.jinja", "py.typed"]},
+    package_data={"": ["*.yaml", "pages/*", "py.typed"]},
 )

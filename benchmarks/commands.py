@@ -28,14 +28,19 @@ SoundEventDetector.from_hparams(sys.argv[1]).detect_files(glob.glob(sys.argv[2])
 
 def timed(name: str, *arguments: object) -> None:
     start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], env=os.environ | {"OMP_NUM_THREADS": "1"}, **quiet)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], env=os.environ | {"OMP_NUM_THREADS": "1"}, **quiet
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, name
     print(f"| {name} | {time.perf_counter() - start:.1f} | {usage.ru_maxrss / 1024:,.0f} |", flush=True)
 
 
 def make_audio(folder: Path, household: Path) -> None:
-    clips = [soundfile.read(path, dtype="float32")[0] for path in sorted(household.glob("audio/validation/*.wav"))[:360]]
+    clips = [
+        soundfile.read(path, dtype="float32")[0]
+        for path in sorted(household.glob("audio/validation/*.wav"))[:360]
+    ]
     hour = np.concatenate(clips)
     soundfile.write(folder / "clip.wav", clips[0], 16000)
     with soundfile.SoundFile(folder / "ten hours.wav", "w", 16000, 1) as file:
@@ -59,10 +64,21 @@ def main() -> None:
     print("| Command | Seconds | Peak MB |\n|---|---:|---:|")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        runs = {name: shutil.copytree(options.field / name / "fit/1/run", folder / name) for name in ("household", "birds")}
+        runs = {
+            name: shutil.copytree(options.field / name / "fit/1/run", folder / name)
+            for name in ("household", "birds")
+        }
         model, onnx = runs["household"], folder / "model.onnx"
         # In a process of its own, as a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, "-c", f"from benchmarks.commands import *; make_audio(Path({temporary!r}), Path({str(options.household)!r}))"], check=True)
+        subprocess.run(
+            [
+                sys.executable,
+                "-c",
+                f"from benchmarks.commands import *; make_audio(Path({temporary!r}),"
+                f" Path({str(options.household)!r}))",
+            ],
+            check=True,
+        )
         timed("export", *GLMT, "export", model, "-o", onnx)
         for audio in ("clip.wav", "short", "ten hours.wav", "stereo.flac", "stereo.mp3"):
             timed(f"detect, {audio}", *GLMT, "detect", model, folder / audio)
@@ -70,7 +86,10 @@ def main() -> None:
         for pattern in ("clip.wav", "short/*"):
             timed(f"Python, {pattern}", "-c", IN_PYTHON, model, folder / pattern)
         timed("detect, birds", *GLMT, "detect", runs["birds"], options.birds / "strong")
-        tests = {"birds": ("eval.tsv", "eval"), "household": ("metadata/eval/public.tsv", "audio/eval/public")}
+        tests = {
+            "birds": ("eval.tsv", "eval"),
+            "household": ("metadata/eval/public.tsv", "audio/eval/public"),
+        }
         for name, run in runs.items():
             data, cache = getattr(options, name), f"--cache_folder={folder / 'cache' / name}"
             reference, audio = (data / place for place in tests[name])
@@ -80,7 +99,17 @@ def main() -> None:
             timed(f"tune, {name}", *GLMT, "tune", run)
             timed(f"compare, {name}", *GLMT, "compare", run)
             timed(f"check, {name}", *GLMT, "check", data, f"{cache}-check")
-            timed(f"fit with two steps, {name}", *GLMT, "fit", data, cache, "--steps_per_epoch=2", "--number_of_epochs=1", "--tune_decoding=false", f"--output_folder={folder / 'fit' / name}")
+            timed(
+                f"fit with two steps, {name}",
+                *GLMT,
+                "fit",
+                data,
+                cache,
+                "--steps_per_epoch=2",
+                "--number_of_epochs=1",
+                "--tune_decoding=false",
+                f"--output_folder={folder / 'fit' / name}",
+            )
 
 
 if __name__ == "__main__":

@@ -19,11 +19,11 @@ from glmt_lobes.data.audio import read_audio
 from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.counts import Counts, event_counts
-from glmt_lobes.inference.loading import open_model
 from glmt_lobes.inference.events import by_onset, decode_pieces
+from glmt_lobes.inference.loading import open_model
 from glmt_lobes.inference.model_folder import load_model
 from glmt_lobes.inference.onnx_export import export_onnx
-from glmt_lobes.inference.windows import Scores, WindowScorer
+from glmt_lobes.inference.windows import WindowScorer
 
 Clips = Sequence[Sequence[Event]]
 CHECKS = ("joined", "rates", "onnx")
@@ -71,7 +71,11 @@ class Trial:
             yield self.row(name, [truth], [self.detect(np.concatenate(parts))])
             if self.scorer.ends_at_scenes:
                 plain = replace(self.scorer, ends_at_scenes=False)
-                yield self.row("the same, with windows across scenes", [truth], [self.detect(np.concatenate(parts), plain)])
+                yield self.row(
+                    "the same, with windows across scenes",
+                    [truth],
+                    [self.detect(np.concatenate(parts), plain)],
+                )
 
     def rates(self) -> Iterator[str]:
         for rate, channels in ((self.rate, 2), (44100, 1), (48000, 2)):

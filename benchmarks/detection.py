@@ -1,9 +1,9 @@
-"""Time `glmt detect` against the first release, on one core and two, through ONNX Runtime, and against the peers.
+"""Time `glmt detect` against the first release, on two cores, through ONNX Runtime, and against the peers.
 
 python -m benchmarks.detection RELEASE [--field OUTPUT]
 
-RELEASE is a checkout of the release to compare with, and OUTPUT that of `benchmarks.field`. Each time is the least
-of three, in a process that has detected once, so imports are left out. The whole command's is given too.
+RELEASE is a checkout of that release, and OUTPUT the folder of `benchmarks.field`. Each time is the least of
+three in one process, so imports are left out. The whole command's time is given too.
 """
 
 import argparse
@@ -36,7 +36,11 @@ print(min(times))
 
 
 def python(code: Path, cores: int, *arguments: object) -> str:
-    settings = os.environ | {"PYTHONPATH": str(code), "OMP_NUM_THREADS": str(cores), "CUDA_VISIBLE_DEVICES": ""}
+    settings = os.environ | {
+        "PYTHONPATH": str(code),
+        "OMP_NUM_THREADS": str(cores),
+        "CUDA_VISIBLE_DEVICES": "",
+    }
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=settings, cwd=code, check=True, capture_output=True, text=True).stdout
 
@@ -53,9 +57,17 @@ def command_seconds(model: Path, audio: Path, code: Path = HERE) -> float:
 
 def make_inputs(folder: Path, release: Path) -> None:
     """The release trains its own models, for a few steps. One unbroken scene is the most work."""
-    python(release, 2, "-c", f"from glmt_lobes.data.toy import *; make_toy_corpus({str(folder / 'toy')!r}, scale=0.02)")
+    python(
+        release,
+        2,
+        "-c",
+        f"from glmt_lobes.data.toy import *; make_toy_corpus({str(folder / 'toy')!r}, scale=0.02)",
+    )
     for name, presets in {"plus": ["--preset=small,plus", "--guide_weight=0"], "paper": []}.items():
-        places = [f"--{key}={folder / place}" for key, place in [("data_folder", "toy"), ("output_folder", name), ("cache_folder", "cache")]]
+        places = [
+            f"--{key}={folder / place}"
+            for key, place in [("data_folder", "toy"), ("output_folder", name), ("cache_folder", "cache")]
+        ]
         python(release, 2, "-m", "glmt_lobes", "train", "mt", "--debug", *presets, *places)
     python(HERE, 2, "-m", "glmt_lobes", "export", folder / "plus", "-o", folder / "plus.onnx")
     noise = np.random.default_rng(0).normal(0, 0.05, 3600 * RATE)
@@ -76,12 +88,19 @@ def against_release(folder: Path, release: Path) -> list[list[object]]:
         ("5,000 one-second files, plus", plus, folder / "short"),
     ]:
         rows.append([name, seconds(model, audio, release), seconds(model, audio)])
-        rows.append(["  as a whole command", command_seconds(model, audio, release), command_seconds(model, audio)])
+        rows.append(
+            ["  as a whole command", command_seconds(model, audio, release), command_seconds(model, audio)]
+        )
     one_core = rows[0][2]
     rows.append(["One core against two", one_core, seconds(plus, hour, cores=2)])
     rows.append(["PyTorch against ONNX Runtime", one_core, seconds(onnx, hour)])
     rows.append(["  5,000 files", rows[4][2], seconds(onnx, folder / "short")])
-    rows.append(["  one clip, as a whole command", *(command_seconds(each, folder / "clip.wav") for each in (plus, onnx))])
+    rows.append(
+        [
+            "  one clip, as a whole command",
+            *(command_seconds(each, folder / "clip.wav") for each in (plus, onnx)),
+        ]
+    )
     return rows
 
 
@@ -108,8 +127,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder, release = Path(temporary), options.release.absolute()
         make_inputs(folder, release)
-        rows = against_release(folder, release) + (against_peers(folder, options.field) if options.field else [])
-    print(tabulate([[*row, row[1] / row[2]] for row in rows], ["", "First, s", "Second, s", "Ratio"], "github", ".2f"))
+        rows = against_release(folder, release) + (
+            against_peers(folder, options.field) if options.field else []
+        )
+    print(
+        tabulate(
+            [[*row, row[1] / row[2]] for row in rows], ["", "First, s", "Second, s", "Ratio"], "github", ".2f"
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What `--delay` costs a run's model in F1, and the delay and CPU time with audio that comes at its real pace.
+"""What `--delay` costs a run's model in F1, and the delay and CPU time with audio at its real pace.
 
 python -m benchmarks.live RUN [--delay 1] [--seconds 60]
 """
@@ -26,11 +26,15 @@ def at_real_pace(model: Path, samples: np.ndarray, rate: int, delay: float) -> t
     """Each event's seconds from its end to its line, and the share of a core that was used. Linux only."""
     command = [sys.executable, "-m", "glmt_lobes", "detect", model, "-", f"--rate={rate}", f"--delay={delay}"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    process = subprocess.Popen([*command, "--format=jsonl"], env=os.environ | {"OMP_NUM_THREADS": "1"}, **pipes)
+    process = subprocess.Popen(
+        [*command, "--format=jsonl"], env=os.environ | {"OMP_NUM_THREADS": "1"}, **pipes
+    )
     assert b"Listening" in process.stderr.readline()
 
     def cpu_seconds() -> float:
-        return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+        return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15])) / os.sysconf(
+            "SC_CLK_TCK"
+        )
 
     waits, start, before = [], time.perf_counter(), cpu_seconds()
     lines = (time.perf_counter() - start - json.loads(line)["offset"] for line in process.stdout)
@@ -53,7 +57,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60)
     options = parser.parse_args()
     run, detector = Run(options.run), SoundEventDetector.from_hparams(options.run, run_opts={"device": "cpu"})
-    clips, reference = [read_clip(clip, detector.sample_rate) for clip in run.clips("eval")], run.reference("eval")
+    clips, reference = (
+        [read_clip(clip, detector.sample_rate) for clip in run.clips("eval")],
+        run.reference("eval"),
+    )
     found = [list(detector.detect_stream([samples], delay=options.delay)) for samples in clips]
     metric = reference.matching.metric
     usual, prompt = run.results["eval"][metric], score(reference, Output.from_events(found))[metric]
@@ -61,7 +68,10 @@ def main() -> None:
     samples = eventful[: round(options.seconds * detector.sample_rate)]
     waits, share = at_real_pace(options.run, samples, detector.sample_rate, options.delay)
     print(f"{metric}: {100 * usual:.1f} in a file, {100 * prompt:.1f} live, which keeps {prompt / usual:.1%}")
-    print(f"{len(waits)} events, {np.median(waits):.2f} s after their end and at most {max(waits):.2f} s; {share:.1%} of a core")
+    print(
+        f"{len(waits)} events, {np.median(waits):.2f} s after their end and at most {max(waits):.2f} s;"
+        f" {share:.1%} of a core"
+    )
 
 
 if __name__ == "__main__":

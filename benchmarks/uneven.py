@@ -24,7 +24,9 @@ def batch_of(frames: int) -> Batch:
 
 def main() -> None:
     keep_freed_memory()
-    print("| Stage of `small,plus` | Shortest clip | Even, s | Uneven, s | Ratio |\n|---|---:|---:|---:|---:|")
+    print(
+        "| Stage of `small,plus` | Shortest clip | Even, s | Uneven, s | Ratio |\n|---|---:|---:|---:|---:|"
+    )
     for stage in ("gl", "mt"):
         hparams = Settings(SHIPPED[stage], ["small", "plus"]).build(CLASSES)
         options = {"device": "cpu", "precision": choose_precision("auto", "cpu")}
@@ -35,7 +37,9 @@ def main() -> None:
             for _ in range(30):
                 lengths = torch.empty(CLIPS).uniform_(shortest, 1).index_fill_(0, torch.tensor(0), 1)
                 even = batch_of(round(FRAMES * (1 + shortest) / 2))
-                for batch, taken in zip((even, replace(batch_of(FRAMES), lengths=lengths)), times, strict=True):
+                for batch, taken in zip(
+                    (even, replace(batch_of(FRAMES), lengths=lengths)), times, strict=True
+                ):
                     start = time.perf_counter()
                     brain.fit_batch(batch)
                     taken.append(time.perf_counter() - start)

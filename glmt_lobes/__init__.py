@@ -18,6 +18,11 @@ _LOBES = {
     "lobes.network": ["EventNetwork", "NetworkAverage", "Detector"],
 }
 _OTHERS = {
+    "api.checking": ["check"],
+    "api.fitting": ["fit"],
+    "api.reviewing": ["review"],
+    "api.scoring": ["evaluate", "tune"],
+    "api.suggesting": ["suggest"],
     "cli.train": ["run_recipe"],
     "data.crops": ["RandomCrops"],
     "data.sampler": ["UniformBatches", "MixedBatches"],

@@ -18,6 +18,8 @@ skip_unnamed_events: false
 missing_labels: null         # no_events, unlabelled or skip
 window_seconds: 10           # Longer recordings are cut to this
 validation_share: 0.15       # Split off if the corpus has no validation set
+stable_split: false          # Each recording's side follows from its own sound, whatever joins the corpus
+split_from: null             # A model whose split to keep; null: the one that this run starts from
 n_classes: 10                # Set from the corpus
 output_folder: null          # null: results/<seed>/<stage>
 cache_folder: null           # null: the user's cache folder

@@ -17,11 +17,14 @@ file_column: null
 skip_unnamed_events: false
 missing_labels: null         # no_events, unlabelled or skip
 validation_share: 0.15
+stable_split: true           # Each recording's side follows from its own sound, whatever joins the corpus
+split_from: null             # A model whose split to keep; null: the one that this run starts from
 n_classes: 10
 output_folder: null
 cache_folder: null
 
 step_1: null
+start_from: null
 pretrained_front_end: null
 trust_code: false
 
@@ -99,15 +102,16 @@ teacher_snr_db: 100
 normalizer: !new:glmt_lobes.DomainNormalizer
   n_mels: !ref <n_mels>
   separate: true
-conv_channels: 48            # Chosen
+filters: [24, 32, 48, 96, 128]  # Chosen
 ps_size: 128                 # Chosen
 ps_front_end: !new:glmt_lobes.PSFrontEnd
   n_mels: !ref <n_mels>
-  filters: [24, 32, 48, 96, !ref <ps_size>]
+  filters: !ref <filters>
   kernel_sizes: [5, 3, 3, 3, 3]
   band_pooling: [!ref <n_mels> // 16, 2, 2, 2, 2]
   dilations: [2, 4, 8]
-rnn_size: !ref <ps_size> // 2
+rnn_size: 64                 # Chosen
+instance_pooling: null       # Chosen
 student: !new:glmt_lobes.EventNetwork
   front_end: !ref <ps_front_end>
   frame_scorer: !new:glmt_lobes.FrameScorer
@@ -117,6 +121,7 @@ student: !new:glmt_lobes.EventNetwork
     layers: 1
     skip: true
     starting_score: 0.02
+  instance_pooling: !ref <instance_pooling>
 
 modules:
   normalizer: !ref <normalizer>

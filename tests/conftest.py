@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -46,3 +47,28 @@ def pytest_collection_modifyitems():
 
 
 pytest_runtest_setup = pytest_collection_modifyitems
+
+
+@pytest.fixture
+def browse():
+    """Opens a page from disk in headless Chromium. A script's error or a network request fails."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+
+        def browse(path):
+            tab = browser.new_page()
+            tab.on("pageerror", faults.append)
+            tab.on(
+                "request",
+                lambda request: request.url.startswith(("file:", "data:")) or faults.append(request),
+            )
+            tab.goto(path.absolute().as_uri())
+            return tab
+
+        yield browse
+    assert not faults

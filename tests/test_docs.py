@@ -13,6 +13,7 @@ import glmt_lobes
 from glmt_lobes import cli
 from glmt_lobes.core.yaml_trees import SHIPPED, read_tree
 from glmt_lobes.data.toy import make_toy_corpus
+from tests.cli.test_fit import write_corpus
 from tests.inference.tiny import FORMAT_1, TOY_MODEL
 from tests.recipe.runs import read_json
 
@@ -32,19 +33,22 @@ def run_shell(line, monkeypatch):
             assert cli.main(arguments) == 0
         case ["cp", source, target]:
             shutil.move(source, target)  # So that only the folder's copy can be found.
+        case ["mv", pattern, target]:
+            for path in list(Path().glob(pattern)):
+                shutil.move(path, target)
         case _:
             raise AssertionError(f"cannot run {line}")
 
 
 def run_page(name, monkeypatch):
     names = {}
-    blocks = re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', (DOCS / name).read_text(), re.M | re.S)
+    blocks = re.findall(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', (DOCS / name).read_text(), re.M | re.S)
     for language, title, text in blocks:
         if title:
             Path(title).write_text(text)
         elif language == "python":
             exec(text, names)
-        else:
+        elif language:
             for line in text.splitlines():
                 run_shell(line, monkeypatch)
     return names
@@ -62,6 +66,18 @@ def test_the_python_page(with_data, monkeypatch):
     names = run_page("python.md", monkeypatch)
     assert [event.label for event in names["events"]] == ["Siren", "Beep", "Hiss"]
     assert names["dense"].labels == names["detector"].labels
+
+
+def test_the_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("glmt_lobes.recipe.choices._LEAST_STEPS", 100)
+    write_corpus(Path("data"), 8000, 10, 0.15, 900, 1, [("strong", 4), ("unlabelled", 6), ("eval", 1)])
+    for hour, track in enumerate(sorted(Path("data/unlabelled").glob("*.txt"))):
+        track.with_suffix(".wav").rename(track.with_name(f"20240501_{hour:02}0000.WAV"))
+        track.unlink()
+    names = run_page("loop.md", monkeypatch)
+    assert names["figures"].iou_f1 > 0.9 and len(names["corpus"].recordings["strong"]) > 4
+    assert all(Path(name).exists() for name in ("errors/review.html", "hours.png", names["excerpt"].track))
 
 
 def test_the_extending_page(with_data, monkeypatch, capsys):

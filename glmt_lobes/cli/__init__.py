@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from glmt_lobes import __version__
 from glmt_lobes.core.allocator import keep_freed_memory
@@ -27,6 +27,8 @@ COMMANDS = {
     "average": "join several runs into one more accurate model",
     "compare": "tables and a report for several runs",
     "detect": "list the events in recordings or a live stream",
+    "review": "a page for seeing and hearing detections and errors",
+    "suggest": "the excerpts that are most worth labelling",
     "export": "write a model as ONNX",
 }
 
@@ -51,6 +53,18 @@ def seconds(text: str) -> float:
     if not 0 < float(text) <= 600:
         raise ValueError(text)
     return float(text)
+
+
+def given(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if value is not None}
+
+
+def add_model_and_audio(parser: Parser, more: str = "") -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a model folder, the run that holds one, or an .onnx file")
+    add("audio", nargs="+", metavar="AUDIO", help=f"files, folders or patterns{more}")
+    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--trust_code", action="store_true", help="let the model folder run its own classes")
 
 
 def add_reading_options(parser: Parser) -> None:

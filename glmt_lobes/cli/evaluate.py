@@ -6,10 +6,9 @@ glmt evaluate --reference R --model M --audio DIR
 
 import json
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-from glmt_lobes.cli import Parser, add_reading_options, seconds
+from glmt_lobes.cli import Parser, add_reading_options, given, seconds
 
 _ONLY_WITH = {
     "predictions": ("durations", "operating_points", "skip_unlisted"),
@@ -50,25 +49,9 @@ def main(arguments: Sequence[str]) -> None:
     if options.model is not None and options.audio is None:
         parser.error("--model needs --audio")
 
-    # The scorers take a second to import, which --help should not wait for.
-    from glmt_lobes.data.formats.common import LabelOptions
-    from glmt_lobes.decoding.settings import with_sensitivity
-    from glmt_lobes.evaluation.evaluate import evaluate_model, evaluate_predictions
-    from glmt_lobes.inference.loading import open_model
-    from glmt_lobes.inference.many import score_paths
-    from glmt_lobes.reporting.summary import evaluation_text
+    from glmt_lobes.api.scoring import evaluate  # The scorers take a second to import, which --help does not.
 
-    reading = LabelOptions.from_settings(vars(options))
-    if options.model is None:
-        psds = options.durations, options.operating_points
-        figures = evaluate_predictions(
-            options.reference, options.predictions, *psds, options.skip_unlisted, options.collar, reading
-        )
-    else:
-        scorer, decoding = open_model(options.model, options.device, options.trust_code)
-        decoding = with_sensitivity(decoding, 0.5 if options.sensitivity is None else options.sensitivity)
-        score_files = partial(score_paths, scorer, channel=options.channel)
-        figures = evaluate_model(
-            options.reference, options.audio, score_files, decoding, options.collar, reading
-        )
-    print(json.dumps(figures, indent=2) if options.json else evaluation_text(figures).rstrip())
+    chosen = given(options)
+    del chosen["json"]
+    figures = evaluate(**chosen)
+    print(json.dumps(figures, indent=2) if options.json else figures)

@@ -4,18 +4,15 @@ Each choice is printed with its reason. Every entry of hparams/fit.yaml is an op
 follow it. The common ones:
 
   --output_folder O         default: results/SEED/fit; the same command continues an unfinished run
+  --start_from MODEL        go on from an earlier model, with new recordings and classes
   --max_false_alarms N      an hour: raise the thresholds until validation has no more
   --number_of_epochs N      default: 10
   --seed N, --device D, --hop_length N, --f_max HZ
 """
 
-import logging
 from collections.abc import Sequence
 
 from glmt_lobes.cli import Parser
-from glmt_lobes.cli.train import train_and_report
-
-logger = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -24,10 +21,11 @@ def main(arguments: Sequence[str]) -> None:
     data = parser.parse_args(["--help"] if {"-h", "--help"} & set(arguments) else arguments[:1]).data
 
     # These take a while to import, which --help does not wait for.
-    from glmt_lobes.core.text import aligned
-    from glmt_lobes.recipe.choices import choose_settings
-    from glmt_lobes.recipe.command_line import plan
+    from speechbrain.utils.distributed import if_main_process
 
-    [settings] = plan(["fit"], [f"--data_folder={data}", *arguments[1:]])
-    logger.info("%s\n", aligned(["Setting", "Value", "Reason"], choose_settings(settings), 3))
-    train_and_report([settings])
+    from glmt_lobes.api.fitting import fit_with_options
+    from glmt_lobes.reporting.summary import summary_table
+
+    run = fit_with_options([f"--data_folder={data}", *arguments[1:]])
+    if if_main_process():
+        print(summary_table([run.folder]))

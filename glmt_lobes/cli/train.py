@@ -25,19 +25,14 @@ def main(arguments: Sequence[str], steps: Callable[[Any], None] | None = None) -
     parser.add_argument("stage", help="gl, mt, baseline, all, or a YAML file")
     target = parser.parse_args(["--help"] if {"-h", "--help"} & set(arguments) else arguments[:1]).stage
 
-    from glmt_lobes.recipe.command_line import plan  # Not at the top, which --help would wait for.
-
-    train_and_report(plan(ALL if target == "all" else [target], arguments[1:]), steps)
-
-
-def train_and_report(stages: Sequence[Any], steps: Callable[[Any], None] | None = None) -> None:
-    # These import torch.
+    # These import torch, which --help does not wait for.
     from speechbrain.utils.distributed import if_main_process
 
+    from glmt_lobes.recipe.command_line import plan
     from glmt_lobes.recipe.experiment import run_stages, train
     from glmt_lobes.reporting.summary import summary_table
 
-    folders = run_stages(stages, steps or train)
+    folders = run_stages(plan(ALL if target == "all" else [target], arguments[1:]), steps or train)
     if if_main_process():
         print(summary_table(folders))
 

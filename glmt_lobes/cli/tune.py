@@ -23,9 +23,9 @@ def main(arguments: Sequence[str]) -> None:
         parser.error("--max_false_alarms must be 0 or more")
 
     # The scorers take a second to import, which --help should not wait for.
+    from glmt_lobes.api.scoring import tune
     from glmt_lobes.reporting.summary import tuning_text
     from glmt_lobes.runs.results import find_runs
-    from glmt_lobes.runs.tuning import tune_run
 
     for run in find_runs(options.run):
-        print(f"{run.folder}\n\n{tuning_text(tune_run(run.folder, options.max_false_alarms))}")
+        print(f"{run.folder}\n\n{tuning_text(tune(run, max_false_alarms=options.max_false_alarms).results)}")

@@ -24,7 +24,7 @@ OPTIONS = {
     "system": Option(str, compared=False),
     "outside_data": Option(str),
     **dict.fromkeys(["data_folder", "output_folder", "cache_folder", "device"], _PATH),
-    **dict.fromkeys(["pretrained_ps", "pretrained_front_end"], _PATH),
+    **dict.fromkeys(["pretrained_ps", "pretrained_front_end", "start_from", "split_from"], _PATH),
     **dict.fromkeys(["subsets", "trust_code", "noprogressbar", "tensorboard", "tune_decoding"], _INCIDENTAL),
     **dict.fromkeys(["label_column", "file_column"], _PATH),
     "skip_unnamed_events": _INCIDENTAL,

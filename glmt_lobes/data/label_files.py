@@ -1,14 +1,14 @@
 """A subset's label files, among whatever else lies with them, as one list of recordings."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.formats.common import LabelOptions, LabelTable, NotLabels
 from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, read_labels, recording_of
-from glmt_lobes.data.names import PassedOver, audio_finder, find_files
+from glmt_lobes.data.names import PassedOver, audio_finder, find_files, name_parts
 
 _NOT_LABELS = ("readme", "license", "licence", "notes")
 
@@ -100,6 +100,19 @@ def read_listing(
                 raise GlmtError(f"of {table_of[entries[0].name].path} and {table.path}, only one has times")
             entries.append(entry)
     return listing
+
+
+def read_tracks(
+    subset: str, folder: Path, audio_names: Collection[str], options: LabelOptions
+) -> list[Entry]:
+    """From the label files that lie beside these recordings, and are named after them."""
+    has_audio, wanted, entries = audio_finder(audio_names), set(map(name_parts, audio_names)), list[Entry]()
+    for path in find_files(folder, LABEL_SUFFIXES, PassedOver()):
+        prefix = "".join(f"{part}/" for part in path.parent.relative_to(folder).parts)
+        if name_parts(prefix + recording_of(path, has_audio)) in wanted:
+            listed = read_listing(subset, path, [recording_of(path, has_audio)], options).entries
+            entries += (replace(entry, name=prefix + entry.name) for entry in listed)
+    return entries
 
 
 def _refuse_half_named(tables: Sequence[LabelTable]) -> None:

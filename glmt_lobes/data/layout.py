@@ -49,6 +49,7 @@ class Source:
     audio: Path
     labels: Path | None  #: A label file or a folder of them; None where they lie with the audio.
     is_published: bool = False  #: It is in one of DESED's places.
+    is_given: bool = False  #: Its paths are the user's own.
 
 
 def find_sources(data_folder: Path | None, subsets: Mapping[str, Any] | None) -> dict[str, Source]:
@@ -61,7 +62,7 @@ def find_sources(data_folder: Path | None, subsets: Mapping[str, Any] | None) ->
     if not isinstance(subsets or {}, Mapping):
         raise GlmtError("subsets must be a mapping, such as {weak: {audio: FOLDER, labels: FILE}}")
     for key, paths in (subsets or {}).items():
-        if (name := _subset_called(str(key))) is None:
+        if (name := subset_called(str(key))) is None:
             raise GlmtError(f"subsets has the unknown entry {key!r}; the subsets are {', '.join(SUBSETS)}")
         found = sources.pop(name, None)
         if paths is not None:
@@ -74,7 +75,7 @@ def find_sources(data_folder: Path | None, subsets: Mapping[str, Any] | None) ->
     return {name: sources[name] for name in SUBSETS if name in sources}
 
 
-def _subset_called(text: str) -> str | None:
+def subset_called(text: str) -> str | None:
     name = _OTHER_SPELLINGS.get(text.lower(), text.lower())
     return name if name in SUBSETS else None
 
@@ -129,7 +130,7 @@ def _own_sources(folder: Path) -> dict[str, Source]:
     audio: dict[str, Path] = {}
     labels: dict[str, Path] = {}
     for path in sorted([*folder.iterdir(), *(folder / "labels").glob("*")]):
-        name = _subset_called(path.stem if path.suffix.lower() in LABEL_SUFFIXES else path.name)
+        name = subset_called(path.stem if path.suffix.lower() in LABEL_SUFFIXES else path.name)
         if name is not None:
             found = audio if path.parent == folder and path.is_dir() else labels
             if found.setdefault(name, path) != path:
@@ -146,4 +147,4 @@ def _with_paths(name: str, found: Source | None, paths: Any) -> Source:
     given = {key: Path(str(path)).expanduser() for key, path in paths.items() if path is not None}
     if found is None or "audio" in given:
         found = Source(given["audio"], found.labels if found and "labels" not in paths else None)
-    return Source(found.audio, given.get("labels") if "labels" in paths else found.labels)
+    return Source(found.audio, given.get("labels") if "labels" in paths else found.labels, is_given=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from glmt_lobes.core.lineage import source_of
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.audio import read_clip
 from glmt_lobes.data.names import index_names, name_parts
@@ -19,8 +20,14 @@ _VIDEO_SPAN = re.compile(r"Y?([\w-]{11})_(\d{1,5}(?:\.000)?)_(\d{1,5}(?:\.000)?)
 
 def find_copies(subset: Subset, held_out: Subset) -> dict[str, str]:
     """Map the name of each recording in `subset` that `held_out` also has to its name there."""
-    digests = {clip.digest: clip.name for clip in held_out.recordings}
-    copies = {clip.name: digests[clip.digest] for clip in subset.recordings if clip.digest in digests}
+    # An excerpt counts as its source recording, and a renamed one still as itself.
+    known = {key: clip.name for clip in held_out.recordings for key in (clip.digest, source_of(clip))}
+    copies = {
+        clip.name: known[key]
+        for clip in subset.recordings
+        for key in (source_of(clip), clip.digest)
+        if key in known
+    }
     copies = dict(_video_overlaps(subset, held_out)) | copies
     namesakes = list(_namesakes(subset, held_out))
     # Where most names recur, both sets are numbered from the start, and only the sound can tell.

@@ -4,26 +4,51 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from pathlib import Path
 
+from glmt_lobes.core.lineage import Lineage, source_of
 from glmt_lobes.core.types import Clip, Event
 from glmt_lobes.data.names import split_suffix
 
 _LEAST_EVENTS_TO_CUT = 10
 
 
-def choose_validation(pool: Sequence[Clip], labelled: Iterable[Clip], share: float) -> list[Clip]:
+def choose_validation(
+    pool: Sequence[Clip],
+    labelled: Iterable[Clip],
+    share: float,
+    is_stable: bool = False,
+    earlier: Lineage | None = None,
+) -> list[Clip]:
     """About `share` of the pool's duration, with as many classes as fit; empty if none can be spared.
 
-    `labelled` is all labelled training audio, and keeps a recording of every class. The choice goes
-    by the audio's content, so no seed, name or order of rows changes it.
+    `labelled` is all labelled training audio, and keeps a recording of every class. The choice goes by the
+    audio's content, so no seed, name or order of rows changes it. If it `is_stable`, then beyond one
+    recording of each class, other recordings don't either. An `earlier` model's recordings keep their sides.
     """
-    # Copies of one recording leave training together.
+    # Copies and excerpts of one recording leave training together, and stand here as one clip.
+    earlier = earlier or Lineage()
+    members: dict[str, dict[str, Clip]] = defaultdict(dict)
+    for clip in pool:
+        members[source_of(clip)][clip.digest] = clip
     tags_of: defaultdict[str, set[str]] = defaultdict(set)
     for clip in labelled:
-        tags_of[clip.digest] |= clip.tags or set()
+        tags_of[source_of(clip)] |= clip.tags or set()
     left = Counter(label for tags in tags_of.values() for label in tags)
-    candidates = sorted({clip.digest: clip for clip in pool}.values(), key=lambda clip: clip.digest)
-    room = share * sum(clip.duration for clip in candidates)
+    candidates = [
+        Clip(
+            "",
+            Path(),
+            source,
+            0,
+            sum(clip.duration for clip in own.values()),
+            tags=frozenset().union(*(clip.tags or () for clip in own.values())),
+        )
+        for source, own in sorted(members.items())
+    ]
+    most, room = len(candidates) - 1, share * sum(clip.duration for clip in candidates)
+    whole_room = room
+    candidates = [clip for clip in candidates if clip.digest not in earlier.trained_until]
     chosen: dict[str, Clip] = {}
 
     def take_one(clips: Iterable[Clip], must_fit: bool = True) -> None:
@@ -31,13 +56,23 @@ def choose_validation(pool: Sequence[Clip], labelled: Iterable[Clip], share: flo
         nonlocal room
         for clip in clips:
             tags = tags_of[clip.digest]
-            is_spare = len(chosen) + 1 < len(candidates) and all(left[label] > 1 for label in tags)
+            is_spare = len(chosen) < most and all(left[label] > 1 for label in tags)
             if clip.digest not in chosen and is_spare and not (must_fit and clip.duration > 2 * room):
                 chosen[clip.digest] = clip
                 left.subtract(tags)
                 room -= clip.duration
                 break
 
+    tested = set(earlier.validation)
+    for clip in candidates:
+        if clip.digest in tested:
+            take_one([clip], must_fit=False)
+    for clip in candidates if is_stable else ():
+        # A digest is as good as a random number. By bad luck, a small corpus could lose most of its audio.
+        if int(clip.digest[:8], 16) < share * 16**8 and room - clip.duration > -whole_room:
+            take_one([clip], must_fit=False)
+    if is_stable:  # Room for the classes that chance left out.
+        room += whole_room / 2
     with_class = defaultdict(list)
     for clip in candidates:
         for label in clip.tags or ():
@@ -51,12 +86,14 @@ def choose_validation(pool: Sequence[Clip], labelled: Iterable[Clip], share: flo
         take_one(by_length, must_fit=False)
         if not chosen:
             return []
-    for clip in candidates:
+    for clip in candidates if not (is_stable or tested & chosen.keys()) else ():
         take_one([clip])
-    return sorted(chosen.values(), key=lambda clip: clip.name)
+    return sorted(
+        (clip for source in chosen for clip in members[source].values()), key=lambda clip: clip.name
+    )
 
 
-def split_in_time(recording: Clip, share: float) -> tuple[Clip, Clip] | None:
+def split_in_time(recording: Clip, share: float, earliest: float = 0.0) -> tuple[Clip, Clip] | None:
     """A recording's start to train on, and its end, with about `share` of its events, to validate on.
 
     The cut is in a pause, and the start keeps every class. None if there is no such place, or too few events.
@@ -67,10 +104,11 @@ def split_in_time(recording: Clip, share: float) -> tuple[Clip, Clip] | None:
     places = [
         n for n in range(max(firsts.values(), default=0) + 1, len(events)) if events[n].onset > ended[n - 1]
     ]
+    places = [n for n in places if events[n].onset > earliest]
     if len(events) < _LEAST_EVENTS_TO_CUT or not places:
         return None
     place = min(places, key=lambda number: abs(number - (1 - share) * len(events)))
-    cut = round((ended[place - 1] + events[place].onset) / 2, 3)
+    cut = max(round((ended[place - 1] + events[place].onset) / 2, 3), earliest)
     if not 0 < cut < recording.duration:
         return None
 

@@ -8,7 +8,7 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip
 from glmt_lobes.data.findings import Findings, counted
 from glmt_lobes.data.formats.common import LabelOptions
-from glmt_lobes.data.label_files import Entry, Listing, read_listing
+from glmt_lobes.data.label_files import Entry, Listing, read_listing, read_tracks
 from glmt_lobes.data.layout import TEST_SUBSETS, Source
 from glmt_lobes.data.names import PassedOver, find_audio, match_names
 from glmt_lobes.data.probe import Prober
@@ -42,6 +42,11 @@ def read_subset(
     except GlmtError as error:
         raise GlmtError(f"in {source.audio}, {error}") from None
     unlisted = sorted(audio.keys() - matches.values())
+    if unlisted and source.labels and name != "unlabelled" and not source.is_given:
+        # Recordings that were added later, with tracks of their own beside a subset's table.
+        tracks = read_tracks(name, source.audio, unlisted, options)
+        matches |= match_names((entry.name for entry in tracks), unlisted)
+        listed, unlisted = listed + tracks, sorted(audio.keys() - matches.values())
     added = _for_unlisted(name, unlisted, listed, source, options, findings) if matches else []
     listed, matches = listed + added, matches | {entry.name: entry.name for entry in added}
     probes = prober.probe((audio[file] for file in matches.values()), name)

@@ -8,10 +8,11 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.lineage import Lineage, place_in_source, read_lineage
 from glmt_lobes.core.options import check_value
-from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS
+from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS, Clip
 from glmt_lobes.data.checks import check_class_coverage, check_class_names, check_event_times, classes_of
-from glmt_lobes.data.findings import Findings
+from glmt_lobes.data.findings import Finding, Findings
 from glmt_lobes.data.formats.common import LabelOptions
 from glmt_lobes.data.label_files import Entry
 from glmt_lobes.data.layout import TEST_SUBSETS, TRAINING_SUBSETS, Source, find_sources, unused_audio
@@ -24,10 +25,14 @@ from glmt_lobes.data.windows import loses_tags
 #: All that a survey takes from the YAML.
 CORPUS_SETTINGS = (
     *("data_folder", "subsets", "window_seconds", "validation_share", "cache_folder", "channel"),
-    *("label_column", "file_column", "skip_unnamed_events", "missing_labels"),
+    *("label_column", "file_column", "skip_unnamed_events", "missing_labels", "stable_split", "split_from"),
 )
 #: In the order in which they give a validation set: real events, synthetic events, tags.
 _LABELLED = ("strong", "synthetic", "weak")
+_NO_LINEAGE = (
+    "{} is from before models listed their recordings."
+    " If it trained on any that test this run, the figures are too high"
+)
 
 
 @dataclass
@@ -59,13 +64,14 @@ def survey_corpus(settings: Any) -> Survey:
         unused = unused_audio(data_folder, sources)
         survey.findings.note(str(data_folder), "folder", "of audio left out, as it is in no subset", unused)
     check_class_names(survey.subsets, survey.findings)
+    earlier = _keep_sides(survey, settings["split_from"])
     for held_out in ("eval", "validation"):
         _leave_out_copies(survey, held_out)
     _mind_long_tagged_recordings(survey, window_seconds)
     if not survey.findings.faults:
         _require_labels(survey, window_seconds)
     if not survey.findings.faults and "validation" not in survey.subsets:
-        _split_off_validation(survey, window_seconds, settings["validation_share"])
+        _split_off_validation(survey, settings, earlier)
     check_class_coverage(survey.subsets, survey.findings)
     return survey
 
@@ -93,6 +99,27 @@ def _read(survey: Survey, name: str, source: Source, prober: Prober, options: La
 
 def _how_to_drop(name: str) -> str:
     return f"to do without this subset, pass --subsets '{{{name}: null}}'"
+
+
+def _keep_sides(survey: Survey, model: str | None) -> Lineage:
+    """No test set keeps what an earlier model trained on."""
+    if not model or not (earlier := read_lineage(model)):
+        if model and Path(model).expanduser().is_dir():
+            survey.findings.notes.append(Finding(_NO_LINEAGE.format(model)))
+        return Lineage()
+    for name in filter(survey.subsets.__contains__, TEST_SUBSETS):
+        subset = survey.subsets[name]
+        seen = [clip.name for clip in subset.recordings if earlier.has_trained_on(clip)]
+        survey.findings.note(name, "recording", f"left out, as {model} trained on it", seen)
+        subset.recordings = [clip for clip in subset.recordings if not earlier.has_trained_on(clip)]
+        if seen and not subset.recordings:
+            survey.findings.stop(f"{name}: {model} trained on all of it; {_how_to_drop(name)}")
+    return earlier
+
+
+def _unheard_from(recording: Clip, earlier: Lineage) -> float:
+    source, start = place_in_source(recording.audio, recording.digest)
+    return max(earlier.trained_until.get(source, 0) - start, 0)
 
 
 def _leave_out_copies(survey: Survey, held_out: str) -> None:
@@ -140,7 +167,8 @@ def _require_labels(survey: Survey, window_seconds: float) -> None:
         )
 
 
-def _split_off_validation(survey: Survey, window_seconds: float, share: float) -> None:
+def _split_off_validation(survey: Survey, settings: Any, earlier: Lineage) -> None:
+    window_seconds, share = settings["window_seconds"], settings["validation_share"]
     pools = {
         name: [
             clip
@@ -152,7 +180,7 @@ def _split_off_validation(survey: Survey, window_seconds: float, share: float) -
     }
     labelled = [clip for pool in pools.values() for clip in pool]
     for name, pool in pools.items():
-        if chosen := choose_validation(pool, labelled, share):
+        if chosen := choose_validation(pool, labelled, share, settings["stable_split"], earlier):
             names = dict.fromkeys(clip.name for clip in chosen)
             survey.findings.note(name, "recording", "split off for validation", names)
             source = survey.subsets[name]
@@ -162,7 +190,11 @@ def _split_off_validation(survey: Survey, window_seconds: float, share: float) -
             _leave_out_copies(survey, "validation")
             return
     for name in filter(pools.__contains__, ("strong", "synthetic")):
-        cuts = {clip.name: parts for clip in pools[name] if (parts := split_in_time(clip, share))}
+        cuts = {
+            clip.name: parts
+            for clip in pools[name]
+            if (parts := split_in_time(clip, share, _unheard_from(clip, earlier)))
+        }
         if ends := [end for _, end in cuts.values()]:
             survey.findings.note(name, "recording", "cut, to validate on the end", (end.name for end in ends))
             source = survey.subsets[name]
@@ -171,6 +203,11 @@ def _split_off_validation(survey: Survey, window_seconds: float, share: float) -
                 [Entry(end.name, end.tags, end.events) for end in ends], ends
             )
             return
+    if any(map(earlier.has_trained_on, labelled)):
+        survey.findings.stop(
+            f"{settings['split_from']} trained on all that could validate: label another recording"
+        )
+        return
     survey.findings.stop(
         "there is no validation set, and each labelled recording is needed to train some class:"
         " label a second recording of each class, or add a validation subset"

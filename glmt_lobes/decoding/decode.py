@@ -66,6 +66,10 @@ class ScoreSet:
         """Each clip's events by onset, with their confidences."""
         found: list[list[Event]] = [[] for _ in range(self.clip_count)]
         for column, label in enumerate(self.labels):
+            # Gates and smoothing raise no level above the highest score.
+            least = settings.thresholds[label] - 1 / SCORE_STEPS
+            if not (batches := [batch for batch in self._batches if batch.highest[column] > least]):
+                continue
             if settings.edges:
                 table, confidence = self.peaks(column, settings)
                 kept = _is_kept(table.onset, table.offset, confidence, label, settings)
@@ -73,9 +77,6 @@ class ScoreSet:
                     (table.clip[kept], table.onset[kept], table.offset[kept], confidence[kept])
                 ]
             else:
-                # Gates and smoothing raise no level above the highest score.
-                least = settings.thresholds[label] - 1 / SCORE_STEPS
-                batches = [batch for batch in self._batches if batch.highest[column] > least]
                 parts = []
                 for batch, curves in self._levels(column, settings, False, batches):
                     row, *spans = _confident_stretches(

@@ -75,8 +75,13 @@ def tally(events: EventTable, shape: tuple[int, int], amounts: np.ndarray | None
 
 def matched(reference: EventTable, predicted: EventTable, matching: Matching = BY_COLLAR) -> np.ndarray:
     """Which predictions are hits in a largest one-to-one matching, made afresh at each operating point."""
+    return hit_partners(reference, predicted, matching) >= 0
+
+
+def hit_partners(reference: EventTable, predicted: EventTable, matching: Matching) -> np.ndarray:
+    """For each prediction of the first operating point, its row in the reference, or -1."""
     if not len(reference) or not len(predicted):
-        return np.zeros(len(predicted), bool)
+        return np.full(len(predicted), -1)
     classes = max(reference.label.max(), predicted.label.max()) + 1
     reach, onsets = matching.reach(predicted) + SEARCH_MARGIN, np.append(reference.onset, predicted.onset)
     span = np.ptp(onsets) + reach.max() + 1
@@ -90,7 +95,7 @@ def matched(reference: EventTable, predicted: EventTable, matching: Matching = B
         (np.ones(close.sum(), bool), (rows[close], (guess.point * len(reference) + columns)[close])),
         shape=(len(predicted), (predicted.point.max() + 1) * len(reference)),
     )
-    return maximum_bipartite_matching(graph, perm_type="column") >= 0
+    return maximum_bipartite_matching(graph, perm_type="column")
 
 
 def event_counts(

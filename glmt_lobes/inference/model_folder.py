@@ -12,6 +12,7 @@ import torch
 from glmt_lobes import __version__
 from glmt_lobes.core.errors import GlmtError, reporting
 from glmt_lobes.core.files import read_versioned_json, replacing_folder, write_json, write_text
+from glmt_lobes.core.lineage import Lineage
 from glmt_lobes.core.options import check_value
 from glmt_lobes.core.types import DecodeSettings
 from glmt_lobes.decoding.store import read_decoding, write_decoding
@@ -31,7 +32,13 @@ class SavedModel:
     decoding: DecodeSettings
 
 
-def save_model(folder: Path | str, model: SavedModel, architecture: str, card: Mapping[str, str]) -> None:
+def save_model(
+    folder: Path | str,
+    model: SavedModel,
+    architecture: str,
+    card: Mapping[str, str],
+    lineage: Lineage | None = None,
+) -> None:
     """Write a model folder, in place of any earlier one.
 
     `architecture` is YAML text whose `model` entry builds the detector; `card` has the model card's lines.
@@ -58,6 +65,14 @@ def save_model(folder: Path | str, model: SavedModel, architecture: str, card: M
         write_text(partial / ARCHITECTURE, architecture)
         write_text(partial / CARD, _card_text(model.labels, card))
         write_decoding(partial, model.decoding)
+        if lineage:
+            lineage.write(partial)
+
+
+def model_folder_in(folder: Path) -> Path:
+    """A run folder stands for its model."""
+    is_run = not (folder / MANIFEST).exists() and (folder / "model" / MANIFEST).exists()
+    return folder / "model" if is_run else folder
 
 
 def load_model(folder: Path | str, trust_code: bool = False) -> SavedModel:
@@ -65,8 +80,7 @@ def load_model(folder: Path | str, trust_code: bool = False) -> SavedModel:
     folder = Path(folder)
     if not folder.is_dir():
         raise GlmtError(f"there is no model folder at {folder}")
-    if not (folder / MANIFEST).exists() and (folder / "model" / MANIFEST).exists():
-        folder /= "model"  # A run folder stands for its model.
+    folder = model_folder_in(folder)
     labels, window_seconds, digest = _read_manifest(folder / MANIFEST)
     for name in (ARCHITECTURE, WEIGHTS):
         if not (folder / name).is_file():

@@ -24,7 +24,9 @@ def write_test_clip(
     """
     rate, seconds = scorer.grid.sample_rate, _WINDOWS * scorer.window_seconds
     count = round(seconds * rate)
-    samples = np.resize(read_audio(audio, rate, 0.0, seconds), count) if audio else _bursts(count)  # A short one loops.
+    samples = (
+        np.resize(read_audio(audio, rate, 0.0, seconds), count) if audio else _bursts(count)
+    )  # A short one loops.
     whole = np.round(samples.clip(-1, 32767 / 32768) * 32768).astype(np.int16)
     # As a port does it: each window through the whole graph.
     plain = replace(scorer, model=replace(scorer.network, halves=None), ends_at_scenes=False)

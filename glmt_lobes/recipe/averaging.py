@@ -10,6 +10,7 @@ import torch
 
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import replacing_folder
+from glmt_lobes.core.lineage import read_lineage
 from glmt_lobes.core.types import ClipScores
 from glmt_lobes.inference.architecture import averaged_architecture
 from glmt_lobes.inference.model_folder import ARCHITECTURE, SavedModel, load_model, save_model
@@ -101,4 +102,4 @@ def _write_model(
     model = replace(first, detector=detector, decoding=runs[0].settings("untuned_decoding"))
     card = {"Detector": f"The average of {'; '.join(members)}", "Outside data": outside_data or "none"}
     architecture = averaged_architecture([run.folder / "model" / ARCHITECTURE for run in runs])
-    save_model(folder / "model", model, architecture, card)
+    save_model(folder / "model", model, architecture, card, read_lineage(runs[0].folder))

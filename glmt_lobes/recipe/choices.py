@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS, Clip
-from glmt_lobes.core.yaml_trees import flattened, parse
+from glmt_lobes.core.yaml_trees import flattened, parse, tag_of
 from glmt_lobes.data.findings import counted
 from glmt_lobes.data.layout import TRAINING_SUBSETS
 from glmt_lobes.data.spectrum import boxed_classes, native_rate, occupied_range
 from glmt_lobes.data.survey import CORPUS_SETTINGS, survey_corpus
+from glmt_lobes.recipe.continuing import earlier_model, earlier_objects
 from glmt_lobes.recipe.settings import Settings
 
 _RATES = (1000, 2000, 4000, 8000, 16000, 24000, 32000, 48000, 64000, 96000, 128000, 192000, 256000, 384000)
@@ -25,6 +27,20 @@ _CROP_FRAMES, _CLIPS_PER_BATCH, _LONGEST_WINDOW = 160, 16, 600.0
 #: A tagged clip is trained on whole, so it gets longer frames if it would have more than this many.
 _MOST_TAGGED_FRAMES = 640
 _MOST_EVENT_FRAMES, _MANY_CLASSES = 20, 20
+#: Classes times labelled frames. Under this, a smaller network is as good.
+_LITTLE_TO_LEARN = 500_000
+_CONTINUED_SHARE = 0.4
+_MODELS_OWN = {
+    "sample_rate",
+    "f_min",
+    "f_max",
+    "hop_length",
+    "n_fft",
+    "n_mels",
+    "filters",
+    "ps_size",
+    "rnn_size",
+}
 #: How often training goes over the labelled audio, and once more for each class; the least and most steps.
 _PASSES, _LEAST_STEPS, _MOST_STEPS = 80, 600, 9000
 
@@ -37,9 +53,13 @@ def choose_settings(settings: Settings) -> list[tuple[str, str, str]]:
     survey.findings.raise_faults()
     training = (survey.subsets[name] for name in TRAINING_SUBSETS if name in survey.subsets)
     chooser = _Chooser(settings, [clip for subset in training for clip in subset.recordings], window)
-    chooser.choose_frequencies()
-    chooser.choose_frames()
-    chooser.choose_network()
+    if settings["start_from"]:
+        chooser.take_from_model()
+    else:
+        chooser.choose_frequencies()
+        chooser.choose_frames()
+        chooser.choose_network()
+    chooser.choose_crops()
     chooser.choose_stage()
     return chooser.reasons
 
@@ -62,7 +82,9 @@ class _Chooser:
         self.tagged = [
             clip for clip in recordings if clip.events is None and clip.tags and clip.duration <= longest
         ]
-        self.has_unlabelled = any(clip.tags is None for clip in recordings)
+        self.tagged_seconds = float(np.quantile([clip.duration for clip in self.tagged] or [0], 0.9))
+        self.labelled_seconds = sum(clip.duration for clip in [*self.strong, *self.tagged])
+        self.unlabelled_seconds = sum(clip.duration for clip in recordings if clip.tags is None)
         self.classes = len({tag for clip in recordings for tag in clip.tags or ()})
         self.lengths = defaultdict(list)
         for event in (event for clip in self.strong for event in clip.events or ()):
@@ -75,9 +97,26 @@ class _Chooser:
             self.settings.set(name, value)
         else:
             value, reason = self.settings[name], "As given."
-        shown = [f"{key}: {entry}" if key else str(entry) for key, entry in flattened(value)]
-        self.reasons.append((name, ", ".join(shown).replace("!name:glmt_lobes.", ""), reason))
+        shown = [
+            f"{key}: {entry}" if key and isinstance(value, dict) else str(entry)
+            for key, entry in flattened(value)
+        ]
+        text = tag_of(value) or ", ".join(shown)
+        self.reasons.append((name, text.rpartition("glmt_lobes.")[2], reason))
         return value
+
+    def take_from_model(self) -> None:
+        if clash := self.given & _MODELS_OWN:
+            raise GlmtError(
+                f"--start_from keeps that model's features and network, so {min(clash)} can't change"
+            )
+        detector, why = earlier_model(self.settings).detector, "As in the earlier model."
+        self.rate = self.choose("sample_rate", detector.sample_rate, why)
+        self.choose("hop_length", detector.feature_grid.hop, why)
+        self.settings.set("n_mels", detector.normalizer.get_buffer("mean").shape[1])
+        self.hop = detector.grid.seconds(1)
+        for name, tree in earlier_objects(self.settings).items():
+            self.settings.set(name, tree)
 
     def choose_frequencies(self) -> None:
         labelled = [*self.strong, *self.tagged]
@@ -102,7 +141,7 @@ class _Chooser:
         )
 
     def choose_frames(self) -> None:
-        tagged_seconds = float(np.quantile([clip.duration for clip in self.tagged] or [0], 0.9))
+        tagged_seconds = self.tagged_seconds
         if self.lengths:
             typical = median(length for lengths in self.lengths.values() for length in lengths)
             short = float(np.quantile([median(lengths) for lengths in self.lengths.values()], 0.1))
@@ -135,8 +174,9 @@ class _Chooser:
         bands = min(wanted, max(2 ** int(math.log2(1.3 * max(resolved, 1))), 16))
         self.choose("n_mels", bands, why if bands == wanted else "As many as this FFT can tell apart.")
 
+    def choose_crops(self) -> None:
         if self.tagged:
-            crop = self.choose("crop_seconds", round(tagged_seconds, 3), "As long as the tagged clips.")
+            crop = self.choose("crop_seconds", round(self.tagged_seconds, 3), "As long as the tagged clips.")
             window = max(crop, max(clip.duration for clip in self.tagged) / WHOLE_CLIP_WINDOWS + 0.001)
             why = "A tagged clip is scored as it was trained on, whole."
         else:
@@ -146,10 +186,18 @@ class _Chooser:
         self.crop_frames = crop / self.hop
 
     def choose_network(self) -> None:
-        is_wide = self.classes >= _MANY_CLASSES
-        why = f"For {counted(self.classes, 'class')}."
-        self.choose("conv_channels", 64 if is_wide else 48, why)
-        self.choose("ps_size", 256 if is_wide else 128, why)
+        why = f"For {counted(self.classes, 'class')} in {_in_words(self.labelled_seconds)} of labelled audio."
+        filters, units = [24, 32, 48, 96, 128], 64
+        if self.classes >= _MANY_CLASSES:
+            filters, units = [24, 32, 48, 96, 256], 128
+        elif self.classes * self.labelled_seconds / self.hop < _LITTLE_TO_LEARN and not self.tagged:
+            filters, units = [16, 24, 32, 48, 64], 48
+        self.settings.set("ps_size", self.choose("filters", filters, why)[-1])
+        self.choose("rnn_size", units, why)
+        if self.tagged:
+            arguments = "{input_size: !ref 2 * <rnn_size>, n_classes: !ref <n_classes>, softmax_over: time}"
+            pooling = parse(f"!new:glmt_lobes.InstanceAttentionPooling {arguments}", "the pooling")
+            self.choose("instance_pooling", pooling, "Attention learns where in a clip its tags are.")
 
     def choose_stage(self) -> None:
         if self.tagged:
@@ -167,11 +215,14 @@ class _Chooser:
             self.choose("gate", "soft", "Tags teach the clip scores most.")
         else:
             why = "Labels alone, as every labelled frame has its target."
-            if self.has_unlabelled:
+            if self.unlabelled_seconds:
                 why += " The unlabelled audio is not used."
             self.choose("brain", parse("!name:glmt_lobes.EventBrain", "the brain"), why)
-        frames = sum(clip.duration for clip in [*self.strong, *self.tagged]) / self.hop
+        seconds = self.labelled_seconds + (self.unlabelled_seconds / 2 if self.tagged else 0)
+        frames = seconds / self.hop
         steps = (_PASSES + self.classes) * frames / (_CLIPS_PER_BATCH * self.crop_frames)
         steps = max(min(steps, _MOST_STEPS * _CROP_FRAMES / self.crop_frames), _LEAST_STEPS)
-        why = f"Ten epochs suit {_in_words(frames * self.hop)} of labelled audio."
+        why = f"Ten epochs suit {_in_words(self.labelled_seconds)} of labelled audio."
+        if self.settings["start_from"]:
+            steps, why = _CONTINUED_SHARE * steps, "An earlier model needs fewer steps than a fresh one."
         self.choose("steps_per_epoch", round(steps / 10), why)

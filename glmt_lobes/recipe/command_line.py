@@ -55,6 +55,10 @@ def plan(targets: Sequence[str], arguments: Sequence[str]) -> list[Settings]:
             is_left_open = overrides.keys().isdisjoint({"pretrained_ps", f"{settings.stage}.pretrained_ps"})
             if is_left_open or settings["pretrained_ps"] is True:
                 settings.set("pretrained_ps", folders[settings["step_1"]["stage"]])
+        if not settings["split_from"] and (
+            earlier := settings.get("start_from") or settings["pretrained_front_end"]
+        ):
+            settings.set("split_from", str(earlier))
         if folders and "pretrained_front_end" in overrides:
             # It reaches step 2 through step 1, and other stages have front ends of other kinds.
             settings.set("pretrained_front_end", None)

@@ -13,6 +13,7 @@ from speechbrain.utils.train_logger import FileTrainLogger, TensorboardLogger
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import exclusive, write_text
+from glmt_lobes.core.lineage import Lineage
 from glmt_lobes.core.types import ClipScores
 from glmt_lobes.core.yaml_trees import tag_of
 from glmt_lobes.data.corpus import prepare_corpus
@@ -157,9 +158,11 @@ class Experiment:
             f" {len(corpus.unlabelled)} unlabelled; {hours:.1f} hours",
             "Outside data": outside_data or "none",
         }
+        earlier = self._source and self._source.lineage
+        lineage = (earlier or Lineage()).extended(self._data.trained_on, corpus.recordings, corpus.test_sets)
         detector = brain.scoring.detectors[chosen]
         model = SavedModel(detector, corpus.labels, hparams["window_seconds"], hparams["decode_settings"])
-        save_model(folder / "model", model, self.settings.architecture(network, entry), card)
+        save_model(folder / "model", model, self.settings.architecture(network, entry), card, lineage)
         self._tune()
         records.write_record(folder, self._record, finished_epochs=len(brain.progress.epochs))
 
@@ -172,6 +175,8 @@ class Experiment:
         if self.hparams["step_1"] and not self.hparams["pretrained_ps"]:
             system += " without step 1"
         step_1 = self._record["step_1_settings"] or {}
+        if self.hparams.get("start_from"):
+            system += " from an earlier model"
         if self.hparams["pretrained_front_end"] or step_1.get("pretrained_front_end"):
             system += " from a pretrained front end"
         return system

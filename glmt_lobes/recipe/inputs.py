@@ -44,6 +44,7 @@ class Loaders:
     #: For a brain that tags, with the encoder's embeddings.
     unlabelled: DataLoader
     validation_windows: DataLoader
+    trained_on: Sequence[Clip]
 
 
 def make_loaders(
@@ -80,7 +81,8 @@ def make_loaders(
         embeddings = _filled_cache(settings, hparams, "tag_encoder", encoder.sample_rate, needed)
         if hparams["encoder_size"] not in (None, size := embeddings.read(needed[0]).shape[1]):
             raise GlmtError(f"the encoder gives {size} features: set encoder_size to that")
-    hparams["modules"]["normalizer"].fit((features.read(clip), clip.synthetic) for clip in trained_on)
+    if not hparams.get("start_from"):  # That model's weights suit its own statistics.
+        hparams["modules"]["normalizer"].fit((features.read(clip), clip.synthetic) for clip in trained_on)
 
     def in_order(clips: Sequence[Clip], with_embeddings: bool = False) -> DataLoader:
         share = [clips[row] for row in processes.own_share(len(clips))]
@@ -104,7 +106,12 @@ def make_loaders(
     )
     test_sets = {split: in_order(clips) for split, clips in corpus.test_sets.items()}
     return Loaders(
-        training, in_order(selection), test_sets, in_order(corpus.unlabelled, tags), in_order(windows, tags)
+        training,
+        in_order(selection),
+        test_sets,
+        in_order(corpus.unlabelled, tags),
+        in_order(windows, tags),
+        trained_on,
     )
 
 

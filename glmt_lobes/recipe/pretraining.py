@@ -1,4 +1,4 @@
-"""The weights that a run starts from: step 1's, or just a front end."""
+"""The weights that a run starts from: step 1's, an earlier model's, or just a front end."""
 
 import hashlib
 import logging
@@ -13,9 +13,11 @@ from torch import Tensor, nn
 
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.lineage import Lineage, read_lineage
 from glmt_lobes.inference.model_folder import MANIFEST, load_model
 from glmt_lobes.lobes.features import feature_grid
 from glmt_lobes.lobes.network import NetworkAverage
+from glmt_lobes.recipe.continuing import take_weights
 from glmt_lobes.recipe.dry_run import probe
 from glmt_lobes.runs.record import Record, read_record
 from glmt_lobes.runs.tags import TAGS
@@ -31,19 +33,43 @@ class Source:
     folder: Path
     weights: str  #: A digest of what was taken.
     record: Record  #: Empty for a model folder without its run.
+    lineage: Lineage | None
 
 
 def load_starting_weights(hparams: Mapping[str, Any], brain_class: Any, corpus: Corpus) -> Source | None:
+    if (
+        len(
+            given := [
+                key for key in ("start_from", "pretrained_ps", "pretrained_front_end") if hparams.get(key)
+            ]
+        )
+        > 1
+    ):
+        raise GlmtError(f"give either --{given[0]} or --{given[1]}, not both")
+    source = _starting_weights(hparams, brain_class, corpus)
+    for split, clips in corpus.test_sets.items():
+        if source and source.lineage and (seen := next(filter(source.lineage.has_trained_on, clips), None)):
+            raise GlmtError(
+                f"{source.folder} trained on {seen.name} of the {split} set: add --split_from {source.folder}"
+            )
+    return source
+
+
+def _starting_weights(hparams: Mapping[str, Any], brain_class: Any, corpus: Corpus) -> Source | None:
     network = hparams["modules"][brain_class.student]
-    if hparams.get("pretrained_ps") and hparams["pretrained_front_end"]:
-        raise GlmtError("give either --pretrained_ps or --pretrained_front_end, not both")
+    if hparams.get("start_from"):
+        folder = Path(hparams["start_from"]).expanduser()
+        run = _run_of(folder)
+        return Source(
+            run, take_weights(hparams, network, corpus.labels), read_record(run) or {}, read_lineage(folder)
+        )
     if hparams.get("pretrained_ps"):
         source = _load(_step_one_folder(hparams), hparams, network, hparams["step_1"]["lobes"], corpus.labels)
         for split in corpus.test_sets:
             if source.record and source.record["data"].get(split) != corpus.fingerprint[split]:
                 raise GlmtError(
                     f"{source.folder} had another {split} set, so it may have trained on this one's clips;"
-                    " train step 1 on this corpus"
+                    " train step 1 on this corpus, or pass its folder as --split_from"
                 )
         return source
     if needing("guide", hparams["losses"]):
@@ -109,10 +135,14 @@ def _load(
         ours.load_state_dict(theirs.state_dict())
         weights |= {f"{name}.{key}": value.contiguous() for key, value in theirs.state_dict().items()}
     logger.info("Starting from the %s in %s", ", ".join(lobes), folder)
-    run = folder.resolve().parent if (folder / MANIFEST).exists() else folder
+    run = _run_of(folder)
     tags = (run / TAGS).read_bytes() if needing("guide", hparams["losses"]) and (run / TAGS).exists() else b""
     digest = hashlib.sha256(safetensors.torch.save(weights) + tags).hexdigest()[:16]
-    return Source(run, digest, read_record(run) or {})
+    return Source(run, digest, read_record(run) or {}, read_lineage(folder))
+
+
+def _run_of(folder: Path) -> Path:
+    return folder.resolve().parent if (folder / MANIFEST).exists() else folder
 
 
 def _shape(lobe: nn.Module) -> list[Any]:

@@ -1,5 +1,6 @@
 """One clip as a spectrogram, over its true events, the model's scores and its detections."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from glmt_lobes.data.audio import read_clip
 from glmt_lobes.data.probe import probe_file
 from glmt_lobes.decoding.decode import ScoreSet, decode
 from glmt_lobes.evaluation.selection import quick_counts
-from glmt_lobes.reporting.plots import WIDTH, drawing
+from glmt_lobes.reporting.drawing import WIDTH, drawing
 from glmt_lobes.reporting.spectrogram import band_levels, draw_levels
 from glmt_lobes.runs.results import Run
 
@@ -31,6 +32,15 @@ class Example:
     false_positives: int
     misses: int
     samples: np.ndarray | None  #: None if the file has gone, or is no longer the one that was scored.
+
+
+def shown_labels(example: Example) -> list[str]:
+    shown = sorted({*(example.clip.tags or ()), *(event.label for event in example.detected)})
+    return shown or [example.scores.labels[int(example.scores.frames.max(axis=0).argmax())]]
+
+
+def shown_truth(clip: Clip) -> Sequence[Event]:
+    return [Event(tag, 0, clip.duration) for tag in clip.tags or ()] if clip.events is None else clip.events
 
 
 def best_and_worst(run: Run, count: int) -> tuple[list[Example], list[Example]]:
@@ -56,8 +66,7 @@ def best_and_worst(run: Run, count: int) -> tuple[list[Example], list[Example]]:
 
 def clip_figure(example: Example) -> Figure:
     clip, scores = example.clip, example.scores
-    shown = sorted({*(clip.tags or ()), *(event.label for event in example.detected)})
-    shown = shown or [scores.labels[int(scores.frames.max(axis=0).argmax())]]
+    shown, truth = shown_labels(example), shown_truth(clip)
     heights = [1.7] * (example.samples is not None) + [0.5] * len(shown)
     figure = Figure((WIDTH, sum(heights) + 0.8))
     rows = list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
@@ -66,7 +75,6 @@ def clip_figure(example: Example) -> Figure:
         levels = band_levels(example.samples, len(example.samples) // 1000 + 1)
         draw_levels(rows.pop(0), levels, clip.duration, scores.grid.sample_rate)
     times = [scores.grid.seconds(frame + 0.5) for frame in range(min(len(scores.frames), _MOST_FRAMES))]
-    truth = [Event(tag, 0, clip.duration) for tag in clip.tags or ()] if clip.events is None else clip.events
     for label, axes in zip(shown, rows, strict=True):
         for events, band, colour in ((truth, (0, 1), _TRUTH), (example.detected, (-0.3, 0.2), _DETECTED)):
             spans = [(event.onset, event.offset - event.onset) for event in events if event.label == label]

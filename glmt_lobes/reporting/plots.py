@@ -1,47 +1,17 @@
-"""The report's charts. They are built without pyplot, so they need no display."""
+"""The report's charts."""
 
-import io
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from glmt_lobes.evaluation.bootstrap import ROC_RATES
+from glmt_lobes.reporting.drawing import WIDTH
 from glmt_lobes.reporting.rows import Row
 from glmt_lobes.reporting.systems import System
 from glmt_lobes.reporting.tables import METRIC_NAMES
-
-WIDTH = 11
-
-
-@contextmanager
-def drawing() -> Iterator[None]:
-    """Draw and save under this: a `$` in a user's name is then text, not a formula."""
-    style = {
-        "text.parse_math": False,
-        "text.usetex": False,
-        "svg.fonttype": "none",
-        "font.size": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "legend.frameon": False,
-        "figure.constrained_layout.use": True,
-    }
-    with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-        # The browser sets an SVG's text, in whichever font has the characters.
-        warnings.filterwarnings("ignore", message="Glyph .* missing")
-        yield
-
-
-def as_svg(figure: Figure) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Date": None})
-    return file.getvalue()
 
 
 def _legend(figure: Figure, handles: Sequence[Artist], rows: Sequence[Row]) -> None:

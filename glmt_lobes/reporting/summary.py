@@ -97,6 +97,7 @@ def summary_table(folders: Iterable[Path]) -> str:
     rows, notes, decodings = [], [], []
     for run in (run for folder in folders for run in find_runs(folder)):
         detectors = run.results["detectors"]
+        rows += [("The earlier model", earlier)] if (earlier := run.results.get("earlier_model")) else []
         rows += detectors.items()
         if run.results["decoding"] != run.results["untuned_decoding"]:
             rows.append((f"{run.detector}, tuned", run.results))

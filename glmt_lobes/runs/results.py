@@ -125,6 +125,17 @@ class Run:
             self.results[key] = asdict(self.settings(key))
         self.splits = tuple(split for split in SPLITS if self.results[split])
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+    def add_results(self, **entries: Any) -> None:
+        self.results |= entries
+        write_json(self.folder / RESULTS, self.results)
+
     def settings(self, key: str) -> DecodeSettings:
         """The model's "decoding", or the "untuned_decoding" that the run began with."""
         return settings_from_json(self.results[key], self.folder / RESULTS)

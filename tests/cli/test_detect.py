@@ -11,8 +11,8 @@ import pytest
 import soundfile
 
 from glmt_lobes import cli
-from glmt_lobes.cli.detect.formats import TableWriter
 from glmt_lobes.data.formats.labels import read_labels
+from glmt_lobes.reporting.event_tables import TableWriter
 from tests.inference.tiny import FORMAT_1, TOY_MODEL, assert_near, sounds
 
 EVENTS = [("Beep", 0.5, 1.0), ("Hum", 1.5, 2.5), ("Beep", 3.0, 3.5)]

@@ -14,13 +14,7 @@ from glmt_lobes.recipe.command_line import plan
 from glmt_lobes.recipe.dry_run import check_settings
 from tests.recipe.runs import assert_same_run, read_json
 
-TINY = [
-    "--conv_channels=8",
-    "--ps_size=16",
-    "--rnn_size=8",
-    "--ps_front_end={filters: [8, 8, 8, 8]}",
-    "--device=cpu",
-]
+TINY = ["--filters=[8, 8, 8, 8, 16]", "--rnn_size=8", "--device=cpu"]
 
 
 def write_corpus(folder, rate, seconds, length, pitch, period, counts=(("strong", 4),)):

@@ -34,7 +34,9 @@ def test_workers_batches_and_reading_ahead_change_no_score():
 
 
 @pytest.mark.parametrize(
-    "front_end", [FRONT_ENDS["ps"].replace("}", ", dilations: [2, 4]}"), FRONT_ENDS["baseline"]], ids=["ps", "baseline"]
+    "front_end",
+    [FRONT_ENDS["ps"].replace("}", ", dilations: [2, 4]}"), FRONT_ENDS["baseline"]],
+    ids=["ps", "baseline"],
 )
 @pytest.mark.parametrize("seconds", [3.1, 4.0, 33])
 def test_windows_get_the_frames_of_one_pass_through_the_convolutions(tmp_path, front_end, seconds):
@@ -53,7 +55,9 @@ def test_recordings_together_give_what_each_gives_alone(monkeypatch):
     lengths = [*np.random.default_rng(0).integers(1, 96000, 30), *[16000] * 5, 0, 200_000]
     clips = [LONG[140_000:][:length] for length in lengths]
     sources = [Source("clip", [clip], 0) for clip in clips]
-    together = zip(score_each(replace(scorer, workers=2), sources), detect_each(scorer, sources, settings), strict=True)
+    together = zip(
+        score_each(replace(scorer, workers=2), sources), detect_each(scorer, sources, settings), strict=True
+    )
     for clip, (scores, events) in zip(clips, together, strict=True):
         if len(clip):
             assert_close(scores, alone := scores_of(scorer, clip))

@@ -63,9 +63,14 @@ def test_each_event_comes_within_the_stated_delay():
 
 
 @pytest.mark.parametrize("delay", [0.1, 0.5, 1, 3])
-@pytest.mark.parametrize("spec", [{"window": 1.5}, {"gap": 0.5, "window": 1}, {"edge": 0.5, "gate": "none", "gap": 1, "window": 0.5}])
+@pytest.mark.parametrize(
+    "spec",
+    [{"window": 1.5}, {"gap": 0.5, "window": 1}, {"edge": 0.5, "gate": "none", "gap": 1, "window": 0.5}],
+)
 def test_a_chosen_delay_is_kept_with_time_to_spare(delay, spec):
-    scorer, decoding, stated = streaming(WindowScorer(echo, ("A",), GRID, 4.0), build_settings(spec, ["A"], []), delay)
+    scorer, decoding, stated = streaming(
+        WindowScorer(echo, ("A",), GRID, 4.0), build_settings(spec, ["A"], []), delay
+    )
     heard = 0.0
 
     def blocks():

@@ -12,10 +12,10 @@ import soundfile
 import torch
 
 from glmt_lobes import LogMel, cli
-from glmt_lobes.inference.onnx_stft import with_matrix_stft
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.inference.model_folder import load_model
+from glmt_lobes.inference.onnx_stft import with_matrix_stft
 from tests.inference.tiny import FORMAT_1, FRONT_ENDS, TOY_MODEL, architecture, save_untrained
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -25,7 +25,12 @@ onnx_export = pytest.importorskip("glmt_lobes.inference.onnx_export")
 @pytest.fixture(scope="module")
 def toy_graph(tmp_path_factory):
     path = tmp_path_factory.mktemp("onnx") / "toy.onnx"
-    assert cli.main(["export", str(TOY_MODEL), "--output", str(path), "--test_clip", str(FORMAT_1 / "clip.flac")]) == 0
+    assert (
+        cli.main(
+            ["export", str(TOY_MODEL), "--output", str(path), "--test_clip", str(FORMAT_1 / "clip.flac")]
+        )
+        == 0
+    )
     return path
 
 
@@ -52,7 +57,9 @@ def test_the_docs_get_the_models_events_from_the_graph_alone(toy_graph, tmp_path
 
 
 def test_detect_gives_the_models_events_from_the_graph_without_torch(toy_graph, tmp_path):
-    script = "import sys; from glmt_lobes import cli; sys.exit(cli.main(sys.argv[1:]) or 'torch' in sys.modules)"
+    script = (
+        "import sys; from glmt_lobes import cli; sys.exit(cli.main(sys.argv[1:]) or 'torch' in sys.modules)"
+    )
     command = ["detect", toy_graph, FORMAT_1 / "clip.flac", "--timeline", tmp_path / "a.html"]
     done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, (FORMAT_1 / "events.tsv").read_text())
@@ -69,21 +76,28 @@ def test_any_other_file_gets_one_line(capsys):
 
 
 def test_a_port_that_follows_the_page_gives_the_test_clips_scores(toy_graph):
-    session, expected = onnxruntime.InferenceSession(toy_graph), json.loads(toy_graph.with_suffix(".test.json").read_text())
+    session, expected = (
+        onnxruntime.InferenceSession(toy_graph),
+        json.loads(toy_graph.with_suffix(".test.json").read_text()),
+    )
     samples, rate = soundfile.read(toy_graph.with_suffix(".test.wav"), dtype="float32")
     facts = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     hop = facts["frame_hop"]
     step = round(facts["window_seconds"] / 2 * rate / hop)
     joined = np.zeros((len(samples) // hop + 1, 2, 4))
     for start in itertools.count(0, step):
-        frames, clip = session.run(None, {"waveforms": samples[None, start * hop : (start + 2 * step) * hop - 1]})
+        frames, clip = session.run(
+            None, {"waveforms": samples[None, start * hop : (start + 2 * step) * hop - 1]}
+        )
         for i, scores in enumerate(frames[0]):
             weight = i / (step - 1) if start and i < step else 1
             joined[start + i] += weight * (np.stack([scores, clip[0]]) - joined[start + i])
         if len(samples) < (start + 2 * step) * hop:
             break
     assert start and expected["events"]
-    np.testing.assert_allclose(joined, np.stack([expected["frame_scores"], expected["clip_scores"]], 1), atol=1e-4)
+    np.testing.assert_allclose(
+        joined, np.stack([expected["frame_scores"], expected["clip_scores"]], 1), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("n_fft", [64, 400, 512, 1024, 2048])

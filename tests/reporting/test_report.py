@@ -1,9 +1,5 @@
 import base64
-import json
-import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -14,30 +10,16 @@ from matplotlib.image import imread
 
 from glmt_lobes import cli
 from glmt_lobes.data.probe import probe_file
+from glmt_lobes.reporting import report
 from glmt_lobes.reporting.clip_picture import best_and_worst, save_clip_picture
 from glmt_lobes.reporting.comparison import compare
 from glmt_lobes.reporting.report import write_report
 from glmt_lobes.runs.results import Run
+from glmt_lobes.runs.tuning import tune_run
 from tests.evaluation.runs import make_clips, make_run, make_scores
 
 MARKUP = "<b id=injected>&"
 LABELS = (r"$\nonsense$", MARKUP, "_猫")
-#: Reports what the browser made of the page, once it has loaded.
-INSPECTION = """<script>
-addEventListener("load", async () => {
-  const seconds = [];
-  for (const audio of document.querySelectorAll("audio")) {
-    if (!audio.readyState) await new Promise(done => { audio.onloadedmetadata = audio.onerror = done; });
-    seconds.push(audio.duration);
-  }
-  document.title = JSON.stringify({
-    seconds,
-    drawn: [...document.images].map(image => image.naturalWidth > 0),
-    injected: document.querySelectorAll("#injected").length,
-    tables: document.querySelectorAll("table").length,
-  });
-});
-</script>"""
 
 
 def run_with_audio(folder):
@@ -68,19 +50,26 @@ def test_the_page_needs_no_other_file_and_names_stay_text(page):
     assert set(LABELS) <= set(bars.itertext())
 
 
-def test_chromium_draws_every_picture_and_loads_every_sound(page, tmp_path):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    (tmp_path / "page.html").write_text(page.read_text().replace("</body>", f"{INSPECTION}</body>"))
-    command = [
-        *(chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update"),
-        *["--no-sandbox"] * (os.geteuid() == 0),
-        *(f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", (tmp_path / "page.html").as_uri()),
-    ]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
-    seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
-    assert seen == {"seconds": [6] * 3, "drawn": [True] * 6, "injected": 0, "tables": 4}
+def test_chromium_draws_every_picture_and_plays_a_clip(page, browse):
+    tab = browse(page)
+    assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+    assert (tab.locator("#injected").count(), tab.locator("table").count(), tab.locator(".card").count()) == (
+        0,
+        5,
+        3,
+    )
+    tab.get_by_role("button", name="Play").first.click()
+    tab.wait_for_function("player.currentTime > 0.1")
+    assert tab.evaluate("player.duration") == pytest.approx(6, abs=0.01)
+
+
+def test_the_charts_show_the_decoding_that_the_model_has(tmp_path, monkeypatch):
+    run, drawn = run_with_audio(tmp_path), []
+    monkeypatch.setattr(report, "class_bars", lambda rows, *_: drawn.append([row.decoding for row in rows]))
+    write_report(tmp_path / "out", compare([run]))
+    tune_run(run)
+    write_report(tmp_path / "out", compare([run]))
+    assert drawn == [["untuned"], ["tuned"]]
 
 
 def test_audio_is_left_out_on_request_or_when_it_has_gone_or_changed(tmp_path):
@@ -88,7 +77,7 @@ def test_audio_is_left_out_on_request_or_when_it_has_gone_or_changed(tmp_path):
     (tmp_path / "validation0.wav").unlink()
     soundfile.write(tmp_path / "validation1.wav", np.zeros(8000), 8000)
     html = write_report(tmp_path / "out", compare([run]), with_audio=False).read_text()
-    assert html.count("has gone or changed") == 2 and "<audio" not in html
+    assert html.count("has gone or changed") == 2 and "audio/flac" not in html
 
 
 @pytest.mark.filterwarnings("error")

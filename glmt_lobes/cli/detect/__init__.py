@@ -13,19 +13,21 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from glmt_lobes.cli import Parser, seconds
-from glmt_lobes.cli.detect.destinations import plan_jobs
-from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TRACK_FORMATS, format_for
+from glmt_lobes.cli import Parser, add_model_and_audio, seconds
+from glmt_lobes.cli.detect.clock import PERIODS, start_time
+from glmt_lobes.cli.detect.destinations import check_destination, plan_jobs
 from glmt_lobes.cli.detect.live_audio import stream_pipe
 from glmt_lobes.cli.detect.progress import Progress, rank_and_size
-from glmt_lobes.cli.detect.recordings import STANDARD_INPUT, find_recordings
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.signals import on_interrupt
 from glmt_lobes.core.text import printable
 from glmt_lobes.data.decoders.pcm import Encoding
+from glmt_lobes.data.recordings import STANDARD_INPUT, find_recordings
+from glmt_lobes.reporting.event_tables import FILE_ENDINGS, TRACK_FORMATS, format_for
 
 if TYPE_CHECKING:
     from glmt_lobes.cli.detect.batch import Batch
@@ -33,14 +35,24 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 #: The options on which the content of the output depends.
-_DECISIVE = ("format", "confidence", "summary", "classes", "sensitivity", "timeline", "delay", "channel")
+_DECISIVE = (
+    "format",
+    "confidence",
+    "summary",
+    "classes",
+    "sensitivity",
+    "timeline",
+    "delay",
+    "channel",
+    "time_pattern",
+    "no_audio",
+)
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser("detect", __doc__)
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a model folder, the run that holds one, or an .onnx file")
-    add("audio", nargs="+", metavar="AUDIO", help="files, folders or patterns; - is WAV on standard input")
+    add_model_and_audio(parser, "; - is WAV on standard input")
     add("--format", choices=FILE_ENDINGS, help="default: tsv, or what the ending of --output names")
     add("-o", "--output", type=Path, metavar="FILE", help="write here instead of to standard output")
     add("--output_folder", type=Path, metavar="FOLDER", help="write one file for each recording")
@@ -50,15 +62,22 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--classes", action="append", metavar="A,B", help="report only these classes")
     add("--sensitivity", type=float, default=0.5, metavar="S", help="0 to 1 (default: 0.5); more finds more")
     add("--timeline", metavar="FILE", help="draw the events: .png or .html; png or html with --output_folder")
+    add("--no_audio", action="store_true", help="keep the sound out of an HTML timeline")
+    add(
+        "--time_pattern",
+        metavar="P",
+        help="the start in the files' names, such as %%Y%%m%%d_%%H%%M%%S: adds clock times",
+    )
+    add("--by", choices=PERIODS, help="with those: a summary of each hour or day, and the hours recorded")
+    add("--plot", type=Path, metavar="FILE", help="draw that summary: .png, .svg or .pdf")
     add("--delay", type=seconds, metavar="S", help="give each event at most S seconds after its end")
     add("--channel", type=int, metavar="N", help="listen to this channel, from 1 (default: the mean of all)")
     add("--rate", type=int, metavar="HZ", help="standard input is bare 16-bit little-endian samples at HZ")
     add("--channels", type=int, metavar="N", help="with --rate: how many channels (default: 1)")
-    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
-    add("--trust_code", action="store_true", help="let the model folder run its own classes")
     options = parser.parse_intermixed_args(arguments)
 
     options.format = format_for(options.output, options.format)
+    options.summary |= bool(options.by)
     options.live = "-" in options.audio
     for mistaken, message in (
         (options.live and len(options.audio) > 1, "- cannot be combined with other audio"),
@@ -66,6 +85,18 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         (options.output and options.output_folder, "give --output or --output_folder, not both"),
         (options.summary and options.format in TRACK_FORMATS, "--summary is written as tsv, csv or jsonl"),
         (rank_and_size()[1] > 1 and not options.output_folder, "under torchrun, give --output_folder"),
+        (options.by and not options.time_pattern, "--by needs --time_pattern"),
+        (options.by and options.output_folder, "--by gives one table: use --output"),
+        (options.plot and not options.by, "--plot goes with --by"),
+        (
+            options.plot and options.plot.suffix.lower() not in (".png", ".svg", ".pdf"),
+            "--plot must end in .png, .svg or .pdf",
+        ),
+        (options.time_pattern and options.live, "--time_pattern is for the names of files"),
+        (
+            options.time_pattern and options.format == "audacity",
+            "an Audacity track has no place for clock times",
+        ),
         (not 0 < options.sensitivity < 1, "--sensitivity must be above 0 and below 1"),
         (options.rate is not None and not options.live, "--rate describes standard input, and not files"),
         (options.rate is not None and not 0 < options.rate <= 10**7, "--rate must be in Hz, such as 16000"),
@@ -84,6 +115,10 @@ def main(arguments: Sequence[str]) -> int:
         log.error("glmt: %s", printable(problem))
     if not recordings:
         return 1
+    pattern = options.time_pattern
+    starts = {each.name: start_time(each.path, pattern) for each in recordings if pattern and each.path}
+    if options.plot:
+        check_destination(options.plot, options.overwrite)
     progress = None
     if options.output_folder and not options.live:
         progress = Progress(
@@ -99,7 +134,7 @@ def main(arguments: Sequence[str]) -> int:
     )
     if progress is None:
         with on_interrupt(_end_input) if options.live else nullcontext():
-            return int(bool(_batch(options).run(jobs) or problems))
+            return int(bool(_batch(options, starts).run(jobs) or problems))
 
     rank, size = rank_and_size()
     if size > 1:  # Each process has recordings of its own to speak of.
@@ -111,14 +146,14 @@ def main(arguments: Sequence[str]) -> int:
     if left:
         progress.start()
         with progress.working():
-            failures = _batch(options).run(left)
+            failures = _batch(options, starts).run(left)
     if failures or problems:
         progress.wait_for_others()
     progress.end(jobs)
     return int(bool(failures or problems))
 
 
-def _batch(options: argparse.Namespace) -> "Batch":
+def _batch(options: argparse.Namespace, starts: dict[str, datetime]) -> "Batch":
     # Help and mistakes are answered before the model's libraries load.
     from glmt_lobes.cli.detect.batch import Batch
     from glmt_lobes.decoding.settings import with_sensitivity
@@ -133,6 +168,7 @@ def _batch(options: argparse.Namespace) -> "Batch":
         with_sensitivity(decoding, options.sensitivity),
         _chosen_classes(options.classes, scorer.labels),
         options,
+        starts,
         lambda rate: stream_pipe(cast(io.BufferedIOBase, sys.stdin.buffer), rate, raw, options.channel),
     )
 

@@ -3,26 +3,27 @@
 import argparse
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from glmt_lobes.cli.detect.clock import Periods
 from glmt_lobes.cli.detect.destinations import Job, open_table
-from glmt_lobes.cli.detect.formats import TableWriter, Totals
-from glmt_lobes.cli.detect.recordings import Recording
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.text import printable
 from glmt_lobes.core.types import DecodeSettings, Event
 from glmt_lobes.data.audio import stream_audio
 from glmt_lobes.data.formats.dcase import ALL_RECORDINGS
+from glmt_lobes.data.recordings import Recording
 from glmt_lobes.inference.events import by_onset, decode_pieces, streaming
 from glmt_lobes.inference.many import Source, detect_each
 from glmt_lobes.inference.windows import WindowScorer
+from glmt_lobes.reporting.event_tables import TableWriter, Totals
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +36,14 @@ class Batch:
     settings: DecodeSettings
     labels: Sequence[str]  #: The classes to report.
     options: argparse.Namespace
+    starts: Mapping[str, datetime]  #: Each recording's, if they have a clock time.
     #: Gives standard input's samples at a rate.
     live_audio: Callable[[int], Iterator[np.ndarray]]
 
     def __post_init__(self) -> None:
         self._job_count = self._finished = self._failed = 0
         self._last_report = time.monotonic()
+        self._seconds: dict[str, float] = {}
 
     def run(self, jobs: Sequence[Job]) -> int:
         """Do every job that can be done, and return how many could not."""
@@ -54,7 +57,7 @@ class Batch:
 
     def _fill_table(self, results: Iterable[tuple[Job, Iterable[Event] | GlmtError]]) -> None:
         options, overall, count = self.options, Totals(self.labels), 0
-        writer = None
+        writer, periods = None, Periods(options.by, self.labels) if options.by else None
         with ExitStack() as stack:
             for job, result in results:
                 self._finished, count = self._finished + 1, count + 1
@@ -70,17 +73,26 @@ class Batch:
                     summary=options.summary,
                     top_frequency=self.scorer.grid.sample_rate / 2,
                     is_live=options.live,
+                    with_clock=bool(self.starts),
+                    header=periods.header if periods else None,
                 )
                 events = (event for event in result if event.label in self.labels)
-                if options.summary:
+                name = job.recording.name
+                if periods:
+                    periods.add(self.starts[name], self._seconds[name], events)
+                elif options.summary:
                     totals = Totals(self.labels)
                     for event in events:
                         totals.add([event])
                         overall.add([event])
-                    writer.write_totals(job.recording.name, totals)
+                    writer.write_totals(name, totals)
                 else:
-                    writer.write_events(job.recording.name, events)
-            if writer and options.summary and count > 1:
+                    writer.write_events(name, events, self.starts.get(name))
+            if writer and periods:
+                writer.write_rows(periods.rows())
+                if options.plot:
+                    periods.plot(options.plot)
+            elif writer and options.summary and count > 1:
                 writer.write_totals(ALL_RECORDINGS, overall)
 
     def _results(self, jobs: Sequence[Job]) -> Iterator[Iterable[Event] | GlmtError]:
@@ -114,11 +126,11 @@ class Batch:
             return
         from glmt_lobes.cli.detect.timeline import Timeline  # Matplotlib would slow every start.
 
-        timeline, shown = Timeline(self.scorer.grid.sample_rate), []
-        for event in decode_pieces(scorer.pieces(timeline.listen(blocks), name), settings):
+        timeline, shown = Timeline(self.scorer.grid.sample_rate, job.timeline, not self.options.no_audio), []
+        for event in decode_pieces(timeline.watch(scorer.pieces(timeline.listen(blocks), name)), settings):
             shown += [event] if event.label in self.labels else []
             yield event
-        timeline.save(job.timeline, job.recording.name, self.labels, by_onset(shown, self.labels))
+        timeline.save(job.recording.name, self.labels, by_onset(shown, self.labels))
 
     def _blocks(self, recording: Recording) -> Iterator[np.ndarray]:
         rate = self.scorer.grid.sample_rate
@@ -141,3 +153,4 @@ class Batch:
                 )
             heard += len(block)
             yield block
+        self._seconds[recording.name] = heard / self.scorer.grid.sample_rate

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TextIO
 
-from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TRACK_FORMATS
-from glmt_lobes.cli.detect.recordings import Recording
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import replacing
+from glmt_lobes.data.recordings import Recording
+from glmt_lobes.reporting.event_tables import FILE_ENDINGS, TRACK_FORMATS
 
 _PICTURES = ("png", "html")
 

@@ -1,62 +1,39 @@
 """A picture of a recording's events over its spectrogram, as PNG or as one HTML page."""
 
-import base64
 import io
-import warnings
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import jinja2
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from glmt_lobes.cli.detect.formats import Totals
 from glmt_lobes.core.files import replacing
 from glmt_lobes.core.text import printable
-from glmt_lobes.core.types import Event
+from glmt_lobes.core.types import ClipScores, Event
+from glmt_lobes.inference.windows import joined
+from glmt_lobes.reporting.cards import Deck, Heard, embedded, in_page, render_page
+from glmt_lobes.reporting.drawing import drawing
+from glmt_lobes.reporting.event_tables import Totals
 from glmt_lobes.reporting.spectrogram import BANDS, band_levels, draw_levels
+from glmt_lobes.reporting.tables import Table
 
 _COLUMNS, _HOP = 2048, 256
 _FRAMES_AT_ONCE = 512
-_PAGE = jinja2.Template(
-    """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>{{ name }}</title>
-<style>
-body { font: 15px system-ui, sans-serif; max-width: 1400px; margin: 2em auto; padding: 0 1em }
-img { width: 100% }
-table { border-collapse: collapse }
-th, td { padding: .2em 1em; border-bottom: 1px solid #ddd; text-align: right }
-th:first-child, td:first-child { text-align: left }
-</style>
-<h1>{{ name }}</h1>
-<img alt="The events of each class over the spectrogram" src="data:image/png;base64,{{ picture }}">
-<h2>Classes</h2>
-<table>
-<tr><th>Class<th>Events<th>Total time (s)
-{% for label, count, seconds in totals %}<tr><td>{{ label }}<td>{{ count }}<td>{{ "%.3f" % seconds }}
-{% endfor %}</table>
-<h2>Events</h2>
-<table>
-<tr><th>Class<th>Onset (s)<th>Offset (s)<th>Confidence
-{% for e in events %}<tr><td>{{ e.label }}<td>{{ "%.3f" % e.onset }}<td>{{ "%.3f" % e.offset }}\
-<td>{{ "%.3f" % e.confidence }}
-{% endfor %}</table>
-</html>
-""",
-    autoescape=True,
-    finalize=lambda value: printable(value) if isinstance(value, str) else value,
-)
+#: Of excerpts in one page. They go to the surest events first.
+_MOST_BYTES = 48 * 2**20
 
 
 class Timeline:
-    """Keeps a spectrogram of fixed size: as the audio goes on, a column takes the peak of more frames."""
+    """Keeps a spectrogram of fixed size: as the audio goes on, a column takes the peak of more frames.
 
-    def __init__(self, sample_rate: int) -> None:
-        self._rate = sample_rate
+    For a page it also keeps the scores, and the audio in a temporary file, as a stream can't be read again.
+    """
+
+    def __init__(self, sample_rate: int, path: Path, with_audio: bool = True) -> None:
+        self._rate, self._path, self._with_audio = sample_rate, path, with_audio
+        self._spool = tempfile.TemporaryFile() if path.suffix.lower() == ".html" else None  # noqa: SIM115
+        self._pieces: list[ClipScores] = []
         self._columns = np.full((_COLUMNS, BANDS), -np.inf, np.float32)
         self._frames = self._samples = 0
         self._frames_per_column = 1
@@ -67,6 +44,8 @@ class Timeline:
         pending = np.zeros(0, np.float32)
         for block in blocks:
             self._samples += len(block)
+            if self._spool:
+                self._spool.write(block.tobytes())
             pending = np.concatenate([pending, block])
             while len(pending) > size:
                 self._add(pending[:size])
@@ -74,6 +53,16 @@ class Timeline:
             yield block
         if len(pending):
             self._add(pending)
+
+    def watch(self, pieces: Iterable[ClipScores]) -> Iterator[ClipScores]:
+        for piece in pieces:
+            self._pieces += [piece] if self._spool else []
+            yield piece
+
+    def _read(self, start: float, duration: float) -> np.ndarray:
+        assert self._spool is not None
+        self._spool.seek(4 * round(start * self._rate))
+        return np.frombuffer(self._spool.read(4 * round(duration * self._rate)), np.float32)
 
     def _add(self, samples: np.ndarray) -> None:
         frames = band_levels(samples, _HOP)
@@ -85,23 +74,38 @@ class Timeline:
             self._frames_per_column *= 2
         np.maximum.at(self._columns, numbers // self._frames_per_column, frames)
 
-    def save(self, path: Path, name: str, labels: Sequence[str], events: Sequence[Event]) -> None:
-        content = io.BytesIO()
-        # Dollar signs in names are not mathematics, and a glyph that the font lacks is no fault.
-        with (
-            matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            self.figure(name, labels, events).savefig(content, format="png", dpi=110)
-        with replacing(path.resolve()) as partial:
-            if path.suffix.lower() == ".png":
-                partial.write_bytes(content.getvalue())
-            else:
-                picture = base64.b64encode(content.getvalue()).decode()
-                totals = Totals(labels).add(events).rows()
-                page = _PAGE.render(name=name, picture=picture, totals=totals, events=events)
-                partial.write_text(page, encoding="utf-8")
+    def save(self, name: str, labels: Sequence[str], events: Sequence[Event]) -> None:
+        picture = io.BytesIO()
+        with drawing():
+            self.figure(name, labels, events).savefig(picture, format="png", dpi=110)
+        content = picture.getvalue()
+        if self._spool:
+            with self._spool:
+                content = self._page(name, labels, events, embedded("image/png", content)).encode()
+        with replacing(self._path.resolve()) as partial:
+            partial.write_bytes(content)
+
+    def _page(self, name: str, labels: Sequence[str], events: Sequence[Event], overview: str) -> str:
+        deck, heard = (
+            Deck(in_page(_MOST_BYTES), self._with_audio),
+            Heard(name, joined(self._pieces), events, None, self._read),
+        )
+        for event in sorted(events, key=lambda event: -(event.confidence or 0)):
+            deck.add_event(heard, event, "detection")
+        rows = [
+            [label, str(count), f"{seconds:.3f}"]
+            for label, count, seconds in Totals(labels).add(events).rows()
+        ]
+        totals = Table("Classes", ["Class", "Events", "Total time (s)"], rows)
+        return render_page(
+            "review.html",
+            title=name,
+            notes=[],
+            overview=overview,
+            tables=[totals],
+            deck=deck,
+            with_truth=False,
+        )
 
     def figure(self, name: str, labels: Sequence[str], events: Sequence[Event]) -> Figure:
         rate = self._rate

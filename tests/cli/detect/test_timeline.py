@@ -1,5 +1,4 @@
-import base64
-import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from tests.inference.tiny import sounds
 
 
 def listened(samples):
-    timeline, blocks = Timeline(16000), np.array_split(samples, 7)
+    timeline, blocks = Timeline(16000, Path("a.png")), np.array_split(samples, 7)
     np.testing.assert_array_equal(np.concatenate(list(timeline.listen(blocks))), samples)
     return timeline
 
@@ -25,11 +24,3 @@ def test_bars_and_spectrogram_share_the_time_axis_after_shrinking():
     assert 61.0 <= (column + 0.5) / image.get_shape()[1] * image.get_extent()[1] <= 61.2
     ticks = {label.get_text(): label.get_position()[1] for label in spectrogram.get_yticklabels()}
     assert ticks["2"] < band / 128 < ticks["5"]
-
-
-def test_names_stay_text(tmp_path):
-    name = r"<script>$\wrong{$ 犬"
-    listened(sounds(0.1)).save(tmp_path / "a.html", name + "\udce9", [name], [Event(name, 0.0, 0.1, 0.9)])
-    page = (tmp_path / "a.html").read_text(encoding="utf-8")
-    assert "<script" not in page and page.count(r"&lt;script&gt;$\wrong{$ 犬") == 4
-    assert base64.b64decode(re.search(r'base64,(.*?)"', page)[1]).startswith(b"\x89PNG")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -88,38 +89,44 @@ class TableWriter:
         summary: bool,
         top_frequency: float,
         is_live: bool = False,
+        with_clock: bool = False,
+        header: tuple[str, ...] | None = None,
     ) -> None:
         self._file, self._kind, self._top_frequency = file, kind, top_frequency
         self._is_live = is_live
         self._confidence = confidence or kind not in ("tsv", "audacity")
         self._header: tuple[str, ...] = ("filename", "onset", "offset", "event_label")
+        self._header += ("confidence",) if self._confidence else ()
+        self._header += ("date_time",) if with_clock else ()
         if summary:
-            self._header = ("filename", "event_label", "count", "seconds")
-        elif self._confidence:
-            self._header += ("confidence",)
+            self._header = header or ("filename", "event_label", "count", "seconds")
+        raven = (*_RAVEN_HEADER, *(("Begin Date", "Begin Clock Time") if with_clock else ()))
         if kind in ("tsv", "csv", "raven"):
-            self._write(_RAVEN_HEADER if kind == "raven" else self._header)
+            self._write(raven if kind == "raven" else self._header)
 
-    def write_events(self, name: str, events: Iterable[Event]) -> None:
+    def write_events(self, name: str, events: Iterable[Event], start: datetime | None = None) -> None:
         number = 0
         for number, event in enumerate(events, 1):
             times, confidence = (event.onset, event.offset), round(event.confidence or 0.0, 3)
+            clock = [(start + timedelta(seconds=event.onset)).isoformat(" ", "milliseconds")] if start else []
             if self._kind == "audacity":
                 self._write((*times, f"{event.label} {confidence:.3f}" if self._confidence else event.label))
             elif self._kind == "raven":
-                self._write(
-                    (number, "Spectrogram 1", 1, *times, 0.0, self._top_frequency, event.label, confidence)
-                )
+                box = (number, "Spectrogram 1", 1, *times, 0.0, self._top_frequency)
+                self._write((*box, event.label, confidence, *(clock[0].split() if clock else ())))
             else:
-                self._write((name, *times, event.label, confidence)[: len(self._header)])
+                self._write((name, *times, event.label, *([confidence] if self._confidence else []), *clock))
         if not number and self._kind in ("tsv", "csv"):
             # As in DESED's files; it tells a silent recording from one that was left out.
             self._write((name, *[""] * (len(self._header) - 1)))
         self._file.flush()
 
     def write_totals(self, name: str, totals: Totals) -> None:
-        for row in totals.rows():
-            self._write((name, *row))
+        self.write_rows((name, *row) for row in totals.rows())
+
+    def write_rows(self, rows: Iterable[Sequence[Any]]) -> None:
+        for row in rows:
+            self._write(row)
 
     def _write(self, row: Sequence[Any]) -> None:
         if self._kind == "jsonl":
@@ -130,7 +137,8 @@ class TableWriter:
 
     def _cell(self, value: str | float) -> str:
         if not isinstance(value, str):
-            return f"{value:.3f}" if isinstance(value, float) else str(value)
+            is_in_thousandths = isinstance(value, float) and round(value, 3) == round(value, 7)
+            return f"{value:.3f}" if is_in_thousandths else str(value)
         text = printable(value)
         if not (self._kind == "tsv" and _HARMLESS_NAME.fullmatch(text)):
             text = inert(text)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from glmt_lobes.cli.detect.formats import FILE_ENDINGS, TableWriter, Totals, format_for
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.formats.labels import read_labels
+from glmt_lobes.reporting.event_tables import FILE_ENDINGS, TableWriter, Totals, format_for
 
 EVENTS = [Event("Dog", 0.5, 1.25, 0.9871), Event("Running water", 3600.001, 86400.0, 0.5)]
 

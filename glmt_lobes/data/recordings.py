@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.text import printable
 from glmt_lobes.data.findings import counted
 from glmt_lobes.data.names import AUDIO_SUFFIXES, PassedOver, find_files
@@ -51,6 +52,17 @@ def find_recordings(inputs: Iterable[str]) -> tuple[list[Recording], list[str]]:
     root = os.path.commonpath(folders) if folders else ""
     recordings = [Recording(absolute.relative_to(root).as_posix(), path) for absolute, path in paths.items()]
     return recordings, problems
+
+
+def require_recordings(inputs: str | Path | Iterable[str | Path]) -> list[Recording]:
+    """An input that has none is named in the log, and it is an error if all are so."""
+    texts = [inputs] if isinstance(inputs, str | Path) else inputs
+    recordings, problems = find_recordings(os.path.expanduser(text) for text in texts)  # noqa: PTH111
+    if not recordings:
+        raise GlmtError(printable(problems[0]) if problems else "no audio is given")
+    for problem in problems:
+        log.warning("%s", printable(problem))
+    return recordings
 
 
 def _matches(text: str, passed_over: PassedOver) -> list[Path]:

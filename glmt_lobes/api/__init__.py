@@ -1,0 +1,1 @@
+"""The commands' work as functions that return objects, for scripts and notebooks."""
