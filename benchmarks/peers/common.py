@@ -125,9 +125,11 @@ def train(peer: Peer, corpus: Corpus, output: Path, minutes: float) -> None:
 def _save(peer: Peer, corpus: Corpus, path: Path, cpu_minutes: float) -> None:
     arrays = {}
     for split in ("validation", "eval"):
+        start = time.process_time()
         for recording, posteriors in zip(corpus.splits[split], peer.posteriors(split), strict=True):
             frames = len(recording.audio) // peer.hop
             arrays[f"{split}/{recording.name}"] = posteriors[:frames, 1:].astype(np.float16)
+    arrays["detect_seconds"] = time.process_time() - start
     partial = path.with_suffix(".partial")
     with partial.open("wb") as file:
         np.savez(
