@@ -10,6 +10,7 @@ from glmt_lobes.data.formats.common import LabelOptions
 from glmt_lobes.decoding.settings import with_sensitivity
 from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.evaluate import evaluate_model, evaluate_predictions
+from glmt_lobes.evaluation.score_tables import holds_scores
 from glmt_lobes.inference.loading import open_model
 from glmt_lobes.inference.many import score_paths
 from glmt_lobes.reporting.summary import evaluation_text
@@ -39,6 +40,7 @@ def evaluate(
     audio: Place | None = None,
     durations: Place | None = None,
     operating_points: Place | None = None,
+    scores: Place | None = None,
     skip_unlisted: bool = False,
     sensitivity: float = 0.5,
     collar: float = COLLAR,
@@ -51,8 +53,8 @@ def evaluate(
 
     Arguments
     ---------
-    reference, predictions, model, audio, durations, operating_points : path
-        As for `glmt evaluate`. Give `predictions`, or `model` and `audio`.
+    reference, predictions, model, audio, durations, operating_points, scores : path
+        As for `glmt evaluate`. Give `predictions` or `scores`, or else `model` and `audio`.
     skip_unlisted, sensitivity, collar, channel, device, trust_code
         Likewise.
     **reading
@@ -65,6 +67,14 @@ def evaluate(
     """
     check_value("collar", collar)
     options = LabelOptions(**reading)
+    if scores and (operating_points or model or not holds_scores(Path(scores))):
+        problem = (
+            "go with neither a model nor operating points"
+            if operating_points or model
+            else "must be a folder with a .tsv of onset, offset and the classes for each clip"
+        )
+        raise GlmtError(f"the scores {problem}")
+    predictions, operating_points = predictions or scores, operating_points or scores
     if predictions and not model:
         psds = (Path(place) if place else None for place in (durations, operating_points))
         figures = evaluate_predictions(

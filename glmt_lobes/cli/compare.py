@@ -1,7 +1,8 @@
 """Tables and a report for several runs, from their saved scores.
 
 Each SOURCE is a stage's folder, a folder that holds several, or another system's predictions.
-Predictions are FILE or NAME=FILE, and files of one NAME share a row. Where the clips' names
+Predictions are FILE or NAME=FILE, and files of one NAME share a row. A folder of
+scores in sed_scores_eval's format can stand for FILE. Where the clips' names
 do not say which test set a file is for, write NAME@validation=FILE or NAME@eval=FILE.
 """
 
@@ -30,13 +31,14 @@ def main(arguments: Sequence[str]) -> None:
         action="append",
         default=[],
         metavar=("FILE", "DIR"),
-        help="for the PSDS of the predictions in FILE: a folder with a file for each threshold",
+        help="for the PSDS of the predictions in FILE: a folder with a file for each threshold, or of scores",
     )
     add("--collar", type=seconds, metavar="S", help="event F1's, in seconds (default: the first run's)")
     add("--no_audio", action="store_true", help="keep the clips' sound out of the report")
     options = parser.parse_intermixed_args(arguments)
 
     # The scorers and plots take seconds to import, which --help should not wait for.
+    from glmt_lobes.evaluation.score_tables import holds_scores
     from glmt_lobes.reporting.comparison import compare
     from glmt_lobes.reporting.report import write_report
     from glmt_lobes.reporting.systems import OutsideFile
@@ -44,7 +46,7 @@ def main(arguments: Sequence[str]) -> None:
     points = {file.resolve(): folder for file, folder in options.operating_points}
     folders, outside = [], []
     for source in options.sources:
-        if Path(source).is_dir():
+        if Path(source).is_dir() and not holds_scores(Path(source)):
             folders.append(Path(source))
         else:
             name, split, path = _outside(source)
@@ -70,7 +72,7 @@ def _outside(source: str) -> tuple[str, str | None, Path]:
     if Path(source).exists():
         return source, None, Path(source)
     name, _, file = source.partition("=")
-    if not (name and Path(file).expanduser().is_file()):
+    if not (name and Path(file).expanduser().exists()):
         raise GlmtError(f"{source} is neither a run folder nor a file of predictions")
     system, _, split = name.rpartition("@")
     if system and split in ("validation", "eval"):

@@ -1,14 +1,22 @@
 """A system's figures on a test set and on resamples of it, for paired intervals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from glmt_lobes.evaluation.counts import BY_IOU, Matching, event_counts, f1, segment_counts
-from glmt_lobes.evaluation.metrics import Output, event_tables, figures_of, operating_points, tagging_counts
+from glmt_lobes.evaluation.metrics import (
+    Output,
+    event_tables,
+    figures_of,
+    operating_points,
+    tagging_counts,
+    threshold_free_figures,
+)
 from glmt_lobes.evaluation.psds import MOST_FALSE_POSITIVES_PER_HOUR, SCENARIOS
 from glmt_lobes.evaluation.reference import Reference
+from glmt_lobes.evaluation.threshold_free import THRESHOLD_FREE
 
 RESAMPLES = 1000
 #: Where PSD-ROC curves are read, in false positives an hour.
@@ -33,7 +41,7 @@ class Measurement:
 
 
 def measure(
-    reference: Reference, output: Output, scenarios: Iterable[str], weights: np.ndarray | None
+    reference: Reference, output: Output, scenarios: Collection[str], weights: np.ndarray | None
 ) -> Measurement:
     """The figures of `metrics.score` from the quick counts, and with `weights`, those of each resample."""
     counts = {"tagging": tagging_counts(reference, output)}
@@ -50,8 +58,10 @@ def measure(
         )
         if weights is not None:
             found.resampled[metric] = count.macro_f1(weights)
+    if THRESHOLD_FREE.keys() & scenarios:
+        found.values.update(threshold_free_figures(reference, output))
     if points := operating_points(reference, output):
-        for metric in scenarios:
+        for metric in filter(SCENARIOS.__contains__, scenarios):
             result = points.psds(SCENARIOS[metric])
             found.values[metric] = result.value
             found.curves[metric] = result.plt.yp[np.searchsorted(result.plt.xp, ROC_RATES, side="right") - 1]

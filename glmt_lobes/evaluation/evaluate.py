@@ -24,6 +24,7 @@ from glmt_lobes.evaluation.predictions import (
     respelled,
     with_silent,
 )
+from glmt_lobes.evaluation.score_tables import holds_scores
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def evaluate_predictions(
     options: LabelOptions | None = None,
 ) -> Figures:
     options = options or LabelOptions()
-    if operating_points is not None and durations is None:
+    if operating_points is not None and durations is None and not holds_scores(operating_points):
         raise GlmtError("PSDS counts false positives an hour, so --operating_points needs --durations")
     notes: list[str] = []
     submission = Submission(predictions, operating_points, options)

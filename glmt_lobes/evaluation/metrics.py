@@ -1,7 +1,7 @@
 """Every figure for one system on one test set: the object that `--json` prints and `results.json` holds."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +9,20 @@ import numpy as np
 
 from glmt_lobes.core.types import DecodeSettings, Event
 from glmt_lobes.decoding.decode import ScoreSet
+from glmt_lobes.decoding.steps import steps_of
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.counts import BY_IOU, Counts, event_counts, f1, tag_counts, tag_matrix, tally
 from glmt_lobes.evaluation.official import official_event_counts, official_segment_counts
 from glmt_lobes.evaluation.psds import SCENARIOS, OperatingPoints, merge_overlaps
 from glmt_lobes.evaluation.reference import Reference
 from glmt_lobes.evaluation.tallies import TALLIES, tallies
+from glmt_lobes.evaluation.threshold_free import (
+    THRESHOLD_FREE,
+    Curves,
+    Stretches,
+    stretches_by_class,
+    threshold_free_psds,
+)
 
 Figures = dict[str, Any]
 F1_METRICS = ("event_f1", "iou_f1", "segment_f1", "tagging_f1")
@@ -29,6 +37,8 @@ class Output:
     events: Sequence[Sequence[Event]] | None = None
     #: Detections at every operating point, free of overlaps, and numbered by the reference's classes.
     sweep: EventTable | None = None
+    #: Gives the possible detections at all thresholds, for each of the reference's classes.
+    stretches: Callable[[], Sequence[Stretches]] | None = None
 
     @classmethod
     def from_events(cls, events: Sequence[Sequence[Event]], sweep: EventTable | None = None) -> "Output":
@@ -42,7 +52,20 @@ class Output:
         sweep = scores.sweep(settings)
         numbers = {label: number for number, label in enumerate(reference.labels)}
         label = np.array([numbers.get(label, -1) for label in scores.labels])[sweep.label]
-        return cls.from_events(events, replace(sweep, label=label)[label >= 0])
+
+        def stretches() -> list[Stretches]:
+            clips = list(steps_of(scores, reference.durations or (), settings))
+            return stretches_by_class(Curves(scores.labels, clips), reference.labels)
+
+        return replace(cls.from_events(events, replace(sweep, label=label)[label >= 0]), stretches=stretches)
+
+
+def threshold_free_figures(reference: Reference, output: Output) -> dict[str, float]:
+    """Empty without scores."""
+    if reference.events is None or reference.durations is None or output.stretches is None:
+        return {}
+    truth = EventTable.from_events(reference.events, reference.labels)
+    return threshold_free_psds(truth, reference.durations, output.stretches())
 
 
 def operating_points(reference: Reference, output: Output) -> OperatingPoints | None:
@@ -85,8 +108,8 @@ def score(reference: Reference, output: Output) -> Figures:
         )
         counts["segment"] = official_segment_counts(reference.events, output.events, reference.labels)
         counts["iou"] = event_counts(*event_tables(reference, output.events), reference.shape, BY_IOU)
-    figures: Figures = dict.fromkeys([*F1_METRICS, *RATES, *TALLIES, *SCENARIOS])
-    figures |= figures_of(counts, reference, output)
+    figures: Figures = dict.fromkeys([*F1_METRICS, *RATES, *TALLIES, *SCENARIOS, *THRESHOLD_FREE])
+    figures |= figures_of(counts, reference, output) | threshold_free_figures(reference, output)
     if points := operating_points(reference, output):
         figures.update({name: points.psds(scenario).value for name, scenario in SCENARIOS.items()})
     truth = EventTable.from_events(reference.events or (), reference.labels)

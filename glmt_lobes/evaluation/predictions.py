@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Event
 from glmt_lobes.data.checks import class_twins
@@ -13,10 +15,13 @@ from glmt_lobes.data.formats.common import UNNAMED, LabelOptions, LabelTable
 from glmt_lobes.data.formats.labels import LABEL_SUFFIXES, read_durations, read_labels
 from glmt_lobes.data.label_files import read_listing
 from glmt_lobes.data.names import AUDIO_SUFFIXES, audio_finder, find_files, match_names
+from glmt_lobes.decoding.steps import Steps
 from glmt_lobes.decoding.table import EventTable
 from glmt_lobes.evaluation.metrics import Output
 from glmt_lobes.evaluation.psds import merge_overlaps
 from glmt_lobes.evaluation.reference import Reference
+from glmt_lobes.evaluation.score_tables import ScoreTables, holds_scores, read_score_tables, sweep_of
+from glmt_lobes.evaluation.threshold_free import Curves, stretches_by_class
 
 #: sed_eval walks through every second, so times in samples or since 1970 would keep it busy for days.
 MOST_HOURS = 1000
@@ -74,7 +79,7 @@ def make_reference(table: LabelTable, durations: dict[str, float] | None = None)
     return reference
 
 
-def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> LabelTable:
+def _spellings(used: Collection[str], labels: Collection[str], notes: list[str]) -> dict[str, str]:
     """Read `running water` as `Running_water`, if just one of `labels` is spelled like it.
 
     Where each side has one class, and one side did not name it, they are the same.
@@ -83,13 +88,17 @@ def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> L
     def plain(label: str) -> str:
         return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label)).casefold()
 
-    used = frozenset().union(*table.tags.values())
     spelling = {label: label for label in used}
-    for label in sorted(used - set(labels)):
+    for label in sorted(set(used) - set(labels)):
         is_only_class = len(used) == len(labels) == 1 and UNNAMED in (label, *labels)
         if len(alike := [known for known in labels if is_only_class or plain(known) == plain(label)]) == 1:
             spelling[label] = alike[0]
             notes.append(f"The class {label!r} is read as {alike[0]!r}.")
+    return spelling
+
+
+def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> LabelTable:
+    spelling = _spellings(frozenset().union(*table.tags.values()), labels, notes)
     if all(old == new for old, new in spelling.items()):
         return table
     return replace(
@@ -103,18 +112,31 @@ def respelled(table: LabelTable, labels: Collection[str], notes: list[str]) -> L
 
 
 class Submission:
-    """A system's predictions, with one more file for each operating point if PSDS is wanted."""
+    """A system's predictions and, for PSDS, a file for each operating point or a folder of its scores.
+
+    Scores alone stand for the predictions too, at a threshold of 0.5.
+    """
 
     def __init__(
         self, predictions: Path, operating_points: Path | None = None, options: LabelOptions | None = None
     ) -> None:
-        self.predictions = read_scorable(predictions, replace(options or LabelOptions(), insist=False))
-        self.points = [] if operating_points is None else _read_points(operating_points)
+        scored = next((path for path in (operating_points, predictions) if path and holds_scores(path)), None)
+        self.scores = scored and read_score_tables(scored)
+        if self.scores and holds_scores(predictions):
+            self.predictions = self.scores.events()
+        else:
+            self.predictions = read_scorable(predictions, replace(options or LabelOptions(), insist=False))
+        self.points = (
+            _read_points(operating_points) if operating_points and operating_points != scored else []
+        )
 
     def clips_among(self, names: Sequence[str]) -> set[str]:
         """Those of `names` for which something is predicted."""
-        tables = (self.predictions, *self.points)
-        return {match for table in tables for match in match_names(_predicted(table), names).values()}
+        named = [
+            *map(_predicted, (self.predictions, *self.points)),
+            *([list(self.scores.clips)] if self.scores else []),
+        ]
+        return {match for own in named for match in match_names(own, names).values()}
 
     def output(self, reference: Reference, most_unlisted: float, remedy: str, notes: list[str]) -> Output:
         """Up to `most_unlisted` clips that the reference lacks are left out; more are refused."""
@@ -145,7 +167,27 @@ class Submission:
             )
         _note_oddities(reference, events, points, notes)
         sweep = _sweep(reference, points, notes) if points else None
-        return Output(tags, events if self.predictions.kind == "strong" else None, sweep)
+        output = Output(tags, events if self.predictions.kind == "strong" else None, sweep)
+        if not self.scores:
+            return output
+        if self.predictions.path == self.scores.folder:
+            notes.append("The events are the stretches of its scores above 0.5.")
+        stretches = stretches_by_class(_lined_up_scores(self.scores, reference, notes), reference.labels)
+        return replace(output, sweep=sweep or sweep_of(stretches), stretches=lambda: stretches)
+
+
+def _lined_up_scores(scores: ScoreTables, reference: Reference, notes: list[str]) -> Curves:
+    """A clip with no table has no detections."""
+    spelling = _spellings(scores.labels, reference.labels, notes)
+    tables = {match: scores.clips[name] for name, match in match_names(scores.clips, reference.names).items()}
+    if lacking := [name for name in reference.names if name not in tables]:
+        notes.append(
+            f"{len(lacking):,} clip(s), such as {lacking[0]!r}, have no scores, and so no detections."
+        )
+    nothing = Steps(np.zeros(1), np.zeros((0, len(scores.labels)), np.float32))
+    return Curves(
+        [spelling[label] for label in scores.labels], [tables.get(name, nothing) for name in reference.names]
+    )
 
 
 def _predicted(table: LabelTable) -> list[str]:
@@ -195,17 +237,23 @@ def read_task(
     reference: Path, submission: Submission, durations: Path | None, options: LabelOptions, notes: list[str]
 ) -> Reference:
     """The reference for a submission, less the clips that have no duration and so no audio."""
-    table, listed = read_reference(reference, options), read_durations(durations) if durations else {}
+    table, listed = (
+        read_reference(reference, options),
+        read_durations(durations) if durations else submission.scores.durations if submission.scores else {},
+    )
     if options.missing_labels == "no_events":
         known = listed or submission.predictions.names
         matched = match_names(known, table.names)
         table = with_silent(table, (name for name in known if name not in matched))
-    if durations is None:
+    if not (durations or listed):
         return make_reference(table)
     seconds = {name: listed[match] for name, match in match_names(table.names, listed).items()}
     if missing := [name for name in table.names if name not in seconds]:
         if heard := submission.clips_among(table.names).intersection(missing):
-            raise GlmtError(f"{durations} has no duration for {min(heard)!r}, which has predictions")
+            raise GlmtError(
+                f"{durations or (submission.scores and submission.scores.folder)} has no duration for"
+                f" {min(heard)!r}, which has predictions"
+            )
         notes.append(
             f"{len(missing):,} clip(s), such as {missing[0]!r}, have no duration and no prediction. "
             "Their audio is taken as missing, and they are not scored."

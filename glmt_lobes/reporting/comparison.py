@@ -10,10 +10,19 @@ from glmt_lobes.evaluation.bootstrap import RESAMPLES, paired_difference
 from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.psds import SCENARIOS
 from glmt_lobes.evaluation.tallies import TALLIES
+from glmt_lobes.evaluation.threshold_free import THRESHOLD_FREE
 from glmt_lobes.reporting.published import published_figures, training_difference
 from glmt_lobes.reporting.rows import ADAPTIVE, FIXED, GIVEN, TUNED, UNTUNED, Row, measure_rows
 from glmt_lobes.reporting.systems import BASELINE, ComparisonGroup, OutsideFile, gather
-from glmt_lobes.reporting.tables import SELECTION_NOTE, ZERO_PSDS_NOTE, Cell, Figure, Table, heading
+from glmt_lobes.reporting.tables import (
+    SELECTION_NOTE,
+    THRESHOLD_FREE_NOTE,
+    ZERO_PSDS_NOTE,
+    Cell,
+    Figure,
+    Table,
+    heading,
+)
 
 _MAIN_METRICS = ("event_f1", "segment_f1", "psds1", "psds2")
 _PSDS_2020 = ("psds_2020", "psds_2020_cross_trigger", "psds_2020_macro")
@@ -50,6 +59,7 @@ class Comparison:
             ("Precision, recall and counts", (UNTUNED, TUNED), others, [_TALLIES_NOTE]),
             ("Fixed window, as in the paper's Table 2", (FIXED,), metrics, [_FIXED_NOTE]),
             ("Adaptive windows, as in the paper's Table 3", (ADAPTIVE,), metrics, []),
+            ("PSDS of DCASE 2023 and later", (UNTUNED, TUNED), list(THRESHOLD_FREE), [THRESHOLD_FREE_NOTE]),
             ("PSDS of DCASE 2020", (UNTUNED, TUNED), _PSDS_2020, [_PSDS_2020_NOTE]),
         ]
         tables = []

@@ -12,11 +12,13 @@ from glmt_lobes.decoding.settings import FIXED_WINDOW
 from glmt_lobes.evaluation.bootstrap import Measurement, measure, resample_weights
 from glmt_lobes.evaluation.metrics import Output
 from glmt_lobes.evaluation.psds import SCENARIOS
+from glmt_lobes.evaluation.threshold_free import THRESHOLD_FREE
 from glmt_lobes.reporting.systems import BASELINE, ComparisonGroup
 from glmt_lobes.runs.results import Run
 from glmt_lobes.runs.tuning import fit_run
 
 UNTUNED, TUNED, FIXED, ADAPTIVE, GIVEN = "untuned", "tuned", "fixed", "adaptive", "as given"
+_EVERY_PSDS = (*SCENARIOS, *THRESHOLD_FREE)
 
 
 @dataclass
@@ -48,7 +50,7 @@ def measure_rows(group: ComparisonGroup) -> list[Row]:
     for name, outputs in group.outsiders.items():
         row = rows[0, name, GIVEN] = Row(name, GIVEN)
         for split, output in outputs.items():
-            row.seeds[split].append(measure(group.references[split], output, SCENARIOS, weights.get(split)))
+            row.seeds[split].append(measure(group.references[split], output, _EVERY_PSDS, weights.get(split)))
     order = [
         *(name for s in group.systems for name in map(s.name, [None, *s.detectors])),
         *group.outsiders,
@@ -81,7 +83,7 @@ def _measure(
         if twins := [other for other in found if decodings[other] == settings]:
             found[decoding] = found[twins[0]]
         else:
-            scenarios = SCENARIOS if decoding in (UNTUNED, TUNED) else ("psds1", "psds2")
+            scenarios = _EVERY_PSDS if decoding in (UNTUNED, TUNED) else ("psds1", "psds2")
             found[decoding] = measure(
                 reference, Output.from_scores(scores, settings, reference), scenarios, weights
             )

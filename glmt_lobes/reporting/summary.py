@@ -9,6 +9,7 @@ from glmt_lobes.evaluation.metrics import F1_METRICS, Figures
 from glmt_lobes.reporting.tables import (
     METRIC_NAMES,
     SELECTION_NOTE,
+    THRESHOLD_FREE_NOTE,
     ZERO_PSDS_NOTE,
     Cell,
     Table,
@@ -55,9 +56,13 @@ def evaluation_text(figures: Figures) -> str:
             " kept as given for F1, merged for PSDS."
         )
     if figures["psds1"] is None and figures["event_f1"] is not None:
-        notes.append("PSDS needs --operating_points and --durations, and false alarms an hour the latter.")
+        notes.append(
+            "PSDS needs --scores, or --operating_points and --durations; false alarms an hour need either."
+        )
     elif figures["psds1"] is not None and figures["psds1"] < 0.0005 < figures[main]:
         notes.append(ZERO_PSDS_NOTE)
+    if figures["psds1_ti"] is not None:
+        notes.append(THRESHOLD_FREE_NOTE)
     if figures["collar"] != COLLAR:
         notes.append(f"Event F1 has a collar of {figures['collar']:g} s, where DCASE's is {COLLAR} s.")
     header = ["Class", *(METRIC_NAMES[metric] for metric in metrics), "Hits", "False positives", "Misses"]

@@ -22,11 +22,14 @@ METRIC_NAMES = {
     "false_alarms_per_empty_hour": "False alarms/empty h",
     "psds1": "PSDS1",
     "psds2": "PSDS2",
+    "psds1_ti": "PSDS1-TI",
+    "psds2_ti": "PSDS2-TI",
     "psds_2020": "PSDS 2020",
     "psds_2020_cross_trigger": "PSDS 2020 CT",
     "psds_2020_macro": "PSDS 2020 ST",
 }
 SELECTION_NOTE = "* Validation was used for selection, so its figures are optimistic."
+THRESHOLD_FREE_NOTE = "TI is threshold-independent. It does not compare with PSDS from 50 thresholds."
 ZERO_PSDS_NOTE = (
     "PSDS1 can be 0 beside a fair F1: it takes the spread between classes off their mean, and it counts only"
     " settings with under 100 false positives an hour, which in a few minutes of audio is a handful."

@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,9 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.files import check_format, read_versioned_json, replacing, write_json, write_text
 from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings, Event, FrameGrid
 from glmt_lobes.data.names import split_suffix
-from glmt_lobes.decoding.decode import ScoreSet, frame_times
+from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.levels import from_steps, to_steps
+from glmt_lobes.decoding.steps import steps_of
 
 FORMAT_VERSION = 2  # In format 1, each clip has one row of clip scores.
 
@@ -115,32 +116,10 @@ def write_sed_scores(folder: Path, clips: Sequence[Clip], scores: ScoreSet, sett
     row_format = "%.3f\t%.3f" + "\t%.5g" * len(labels) + "\n"
     stems = [split_suffix(clip.name)[0] for clip in clips]
     uses = Counter(stems)
-    for clip, stem, (times, values) in zip(clips, stems, _steps(clips, scores, settings), strict=True):
-        rows = np.column_stack([times[:-1], times[1:], values])[times[:-1] < times[1:]]
+    for clip, stem, (times, values) in zip(
+        clips, stems, steps_of(scores, [clip.duration for clip in clips], settings), strict=True
+    ):
+        rows = np.column_stack([times[:-1], times[1:], values])
         name = re.sub(r"[/\\%]", lambda mark: f"%{ord(mark[0]):02X}", stem if uses[stem] == 1 else clip.name)
         text = header + (row_format * len(rows)) % tuple(rows.ravel().tolist())
         (folder / f"{name}.tsv").write_text(text, encoding="utf-8")
-
-
-def _steps(
-    clips: Sequence[Clip], scores: ScoreSet, settings: DecodeSettings
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each clip's borders in seconds, and the levels between them. A peak is level at its confidence."""
-    if not settings.edges:
-        for clip, levels in zip(clips, scores.levels(settings, sweep=True), strict=True):
-            yield frame_times(np.arange(len(levels) + 1), scores.grid, clip.duration), levels
-        return
-    peaks: list[list[tuple[int, float, float, float]]] = [[] for _ in clips]
-    for column, label in enumerate(scores.labels):
-        table, confidences = scores.peaks(column, settings)
-        for number, onset, offset, confidence in zip(
-            table.clip, table.onset, table.offset, confidences, strict=True
-        ):
-            if round(offset - onset, 3) >= settings.windows[label]:
-                peaks[number].append((column, onset, offset, confidence))
-    for clip, found in zip(clips, peaks, strict=True):
-        times = np.unique([0, round(clip.duration, 3), *(time for peak in found for time in peak[1:3])])
-        levels = np.zeros((len(times) - 1, len(scores.labels)))
-        for column, onset, offset, confidence in found:
-            levels[slice(*np.searchsorted(times, [onset, offset])), column] = confidence
-        yield times, levels
