@@ -72,7 +72,7 @@ def _outside(source: str) -> tuple[str, str | None, Path]:
     if Path(source).exists():
         return source, None, Path(source)
     name, _, file = source.partition("=")
-    if not (name and Path(file).expanduser().exists()):
+    if not (name and file and Path(file).expanduser().exists()):
         raise GlmtError(f"{source} is neither a run folder nor a file of predictions")
     system, _, split = name.rpartition("@")
     if system and split in ("validation", "eval"):

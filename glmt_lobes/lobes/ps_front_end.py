@@ -55,7 +55,7 @@ class _ContextBlock(nn.Module):
         return sequence + as_sequence(maps).relu()
 
 
-_STOCK = (_Block, _ContextBlock, nn.Conv2d, nn.BatchNorm2d, nn.Linear)
+_STOCK = (_Block, _ContextBlock, nn.Conv2d, nn.BatchNorm2d)
 
 
 class PSFrontEnd(nn.Module):
@@ -71,9 +71,6 @@ class PSFrontEnd(nn.Module):
         Each block's channels, the odd side of its kernel, and how many bands it pools into one.
     momentum : float
         BatchNorm's, in PyTorch's sense.
-    projection : int, optional
-        Features out of a last linear layer and ReLU, which joins the bands that are left. Pooling them all
-        away would lose a sound's pitch.
     dilations : list of int
         For each, a residual convolution along time ends the front end. They see a sound's whole shape.
 
@@ -92,7 +89,6 @@ class PSFrontEnd(nn.Module):
         kernel_sizes: Sequence[int] = (5, 5, 3),
         band_pooling: Sequence[int] = (8, 4, 4),
         momentum: float = 0.1,
-        projection: int | None = None,
         dilations: Sequence[int] = (),
     ) -> None:
         super().__init__()
@@ -102,9 +98,6 @@ class PSFrontEnd(nn.Module):
         self.input_norm = nn.BatchNorm2d(1, eps=1e-3, momentum=momentum)
         shapes = zip([1, *filters[:-1]], filters, kernel_sizes, band_pooling, strict=True)
         self.blocks = nn.ModuleList(_Block(*shape, momentum) for shape in shapes)
-        self.projection = None
-        if projection is not None:
-            self.projection, self.output_size = nn.Linear(self.output_size, projection), projection
         self.context = nn.ModuleList(_ContextBlock(self.output_size, each, momentum) for each in dilations)
 
     @property
@@ -133,8 +126,6 @@ class PSFrontEnd(nn.Module):
         for block in list(self.blocks)[1:]:
             maps = block(maps.contiguous(memory_format=torch.channels_last), lengths)
         sequence = as_sequence(maps)
-        if self.projection is not None:
-            sequence = zero_padding(self.projection(sequence).relu()[:, None], lengths)[:, 0]
         for block in self.context:
             sequence = block(sequence, lengths)
         return sequence

@@ -200,10 +200,10 @@ def test_an_interrupted_batch_continues_and_another_command_does_not_take_it_ove
     record("in/a.wav", "in/b.wav", "in/c.wav")
     write = TableWriter.write_events
 
-    def stopping(writer, name, events):
+    def stopping(writer, name, *events):
         if name == "b.wav":
             raise KeyboardInterrupt
-        write(writer, name, events)
+        write(writer, name, *events)
 
     with monkeypatch.context() as patch:
         patch.setattr(TableWriter, "write_events", stopping)

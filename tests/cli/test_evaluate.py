@@ -6,6 +6,7 @@ import tarfile
 import pytest
 
 from glmt_lobes import cli
+from glmt_lobes.evaluation.psds import SCENARIOS
 from glmt_lobes.reporting.tables import METRIC_NAMES
 
 HEADER = "filename\tonset\toffset\tevent_label\n"
@@ -74,7 +75,7 @@ def test_overlaps_stay_for_f1_and_merge_for_psds(evaluate):
 def test_one_class_found_perfectly_has_psds_1(evaluate):
     rows = TWO_CLASSES[:1]
     figures = evaluate(rows, rows, durations=["a.wav"], points=[rows, rows])
-    assert [value for name, value in figures.items() if name.startswith("psds")] == [1] * 5
+    assert [figures[name] for name in SCENARIOS] == [1] * 5
 
 
 def test_a_class_that_the_reference_lacks_is_listed_outside_the_average(evaluate):
@@ -164,7 +165,7 @@ def test_desed_example_system_scores_as_published_without_torch(shared, tmp_path
         [sys.executable, "-c", program, "evaluate", *arguments], capture_output=True, check=True
     )
     figures = json.loads(done.stdout)
-    names = ("event_f1", "segment_f1", *(name for name in figures if name.startswith("psds")))
+    names = ("event_f1", "segment_f1", *SCENARIOS)
     expected = [0.398728, 0.693526, 0.334469, 0.528100, 0.639612, 0.574248, 0.469061]
     assert [round(figures[name], 6) for name in names] == expected
     assert done.stderr == b""

@@ -44,7 +44,8 @@ def assert_ran(command):
 
 
 def short(stage, corpus, folder, *overrides):
-    return arguments(stage, corpus, folder, "--num_workers=0", "--max_steps_per_epoch=2", *overrides)
+    cache = f"--cache_folder={corpus.parent / 'standin cache'}"  # Its features round unlike the CPU kernel's.
+    return arguments(stage, corpus, folder, cache, "--num_workers=0", "--max_steps_per_epoch=2", *overrides)
 
 
 def test_every_stage_trains_continues_and_detects(corpus, tmp_path, capsys):

@@ -53,11 +53,7 @@ def test_the_page_needs_no_other_file_and_names_stay_text(page):
 def test_chromium_draws_every_picture_and_plays_a_clip(page, browse):
     tab = browse(page)
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
-    assert (tab.locator("#injected").count(), tab.locator("table").count(), tab.locator(".card").count()) == (
-        0,
-        5,
-        3,
-    )
+    assert [tab.locator(part).count() for part in ("#injected", "table", ".card")] == [0, 6, 3]
     tab.get_by_role("button", name="Play").first.click()
     tab.wait_for_function("player.currentTime > 0.1")
     assert tab.evaluate("player.duration") == pytest.approx(6, abs=0.01)
