@@ -57,20 +57,24 @@ crop_seconds: 3.2            # Chosen
 window_seconds: 10           # Chosen
 batch_mix: {weak: 0, strong: 16, unlabelled: 0}  # Chosen
 overlay_share: 0.5
+event_share: 0.7             # Chosen
+least_gap: 0.06              # Chosen
 batch_plan: !new:glmt_lobes.RandomCrops
   batch_mix: !ref <batch_mix>
   in_pairs: !ref <overlay_share>
   crop_seconds: !ref <crop_seconds>
-  event_share: 0.7
+  event_share: !ref <event_share>
+  distractor_share: 0.7
   stretch: 0.15
-  least_gap: !ref <hop_length> / <sample_rate>
+  least_gap: !ref <least_gap>
 mixup: !new:glmt_lobes.Mixup
   share: !ref <overlay_share>
+band_shift: 0.04             # Chosen
 time_shift: false            # Chosen
 augmenter: !new:glmt_lobes.Augmenter
   gain_db: 30.0
   band_gain_db: 6.0
-  band_shift: 0.04
+  band_shift: !ref <band_shift>
   time_shift: !ref <time_shift>
 
 number_of_epochs: 10
@@ -87,11 +91,12 @@ epoch_counter: !new:speechbrain.utils.epoch_loop.EpochCounter
   limit: !ref <number_of_epochs>
 opt_class: !name:glmt_lobes.Muon
   lr: !ref <lr>
+  weight_decay: 0.3
   n_classes: !ref <n_classes>
   bf16: true
 
 frame_weight: 4.0
-clip_weight: 0.0             # Chosen
+clip_weight: 0.4             # Chosen
 consistency_weight: 0.0      # Chosen
 self_training_weight: 0.0    # Chosen
 consistency_schedule: !new:glmt_lobes.Schedule
@@ -119,6 +124,7 @@ student: !new:glmt_lobes.EventNetwork
     n_classes: !ref <n_classes>
     hidden_size: !ref <rnn_size>
     layers: 1
+    output_dropout: 0.3
     skip: true
     starting_score: 0.02
   instance_pooling: !ref <instance_pooling>
@@ -150,7 +156,7 @@ detectors:
 
 gate: none                   # Chosen
 decoding:
-  edge: 0.5                  # Events are peaks, each with one confidence
+  edge: 0.4                  # Events are peaks, each with one confidence
   gate: !ref <gate>
-  threshold: 0.4
+  threshold: 0.55
   window: adaptive

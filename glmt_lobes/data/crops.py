@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.errors import check_numbers
-from glmt_lobes.core.types import Clip, Event
+from glmt_lobes.core.types import Clip, Event, FrameGrid
 from glmt_lobes.data.batches import Crop
 from glmt_lobes.data.sampler import BatchPlan, MixedBatches
 
 #: Features are cached in blocks of this many crops. They overlap by one, so each crop lies within a block.
 _CROPS_PER_BLOCK = 24
+#: Sound within this many frames of an event is likely its own attack or echo.
+_EVENT_MARGIN = 10
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,10 @@ class RandomCrops(MixedBatches):
     crop_seconds : float
         The length of a crop.
     event_share : float
-        This share of the strong crops holds an event, of a class that is drawn uniformly. The others lie
-        anywhere.
+        This share of the strong crops holds an event, of a class that is drawn uniformly.
+    distractor_share : float
+        This share of the others holds a loud place outside every event, where false alarms would be. The
+        rest lie anywhere.
     stretch : float
         A crop is played up to this share faster or slower, at the same pitch.
     least_gap : float
@@ -52,6 +56,7 @@ class RandomCrops(MixedBatches):
 
     crop_seconds: float = 10.0
     event_share: float = 0.7
+    distractor_share: float = 0.0
     stretch: float = 0.0
     least_gap: float = 0.0
 
@@ -59,6 +64,7 @@ class RandomCrops(MixedBatches):
         super().__post_init__()
         check_numbers(1e-3, 900, crop_seconds=self.crop_seconds)
         check_numbers(0.0, 1, event_share=self.event_share, stretch=self.stretch)
+        check_numbers(0.0, 1, distractor_share=self.distractor_share)
         check_numbers(0.0, least_gap=self.least_gap)
 
     def __call__(self, corpus: Corpus) -> BatchPlan:
@@ -87,6 +93,7 @@ class CropStream:
             for event in recording.events or ():
                 by_class[event.label].append((number, event.onset, event.offset))
         self._events = [by_class[label] for label in sorted(by_class)]
+        self._distractors = np.zeros((0, 2))
 
     def _blocks(self, recording: Clip) -> list[Clip]:
         step, blocks = _CROPS_PER_BLOCK * self._longest, []
@@ -102,6 +109,22 @@ class CropStream:
             blocks.append(block)
         return blocks
 
+    def listen(self, features: Callable[[Clip], np.ndarray], grid: FrameGrid) -> None:
+        """Once the features are cached, draw frames outside events, by their amplitude within their block."""
+        if not (self._events and self._plan.distractor_share):
+            return
+        random, places = np.random.default_rng(0), []
+        for number, blocks in enumerate(self.blocks):
+            for block in blocks:
+                decibels = features(block).max(axis=1)
+                is_drawn = random.random(len(decibels)) < 10 ** ((decibels - decibels.max()) / 20)
+                for event in block.events or ():
+                    span = grid.span(event, len(decibels))
+                    is_drawn[max(span.start - _EVENT_MARGIN, 0) : span.stop + _EVENT_MARGIN] = False
+                times = block.start - blocks[0].start + grid.seconds(1) * np.flatnonzero(is_drawn)
+                places.append(np.stack([np.full(len(times), number), times], axis=1))
+        self._distractors = np.concatenate(places)
+
     def draw(self, random: np.random.Generator, count: int) -> list[Crop]:
         plan, crops = self._plan, []
         anywhere = random.choice(len(self._durations), count, p=self._durations / self._durations.sum())
@@ -111,6 +134,9 @@ class CropStream:
             if self._events and random.random() < plan.event_share:
                 events = self._events[random.integers(len(self._events))]
                 number, onset, offset = events[random.integers(len(events))]
+            elif len(self._distractors) and random.random() < plan.distractor_share:
+                number, onset = random.choice(self._distractors)
+                number, offset = int(number), onset
             duration, blocks = self._durations[number], self.blocks[number]
             if duration < span:
                 start = random.uniform(0, duration)
@@ -123,13 +149,13 @@ class CropStream:
 
 
 def parted(events: Sequence[Event], least_gap: float) -> list[Event]:
-    """With `least_gap` between neighbours of one class, as far as each can spare a third of its length."""
+    """With `least_gap` between neighbours of one class, as far as each can spare an eighth of its length."""
     ordered = sorted(events, key=lambda event: (event.label, event.onset, event.offset))
     result = list(ordered)
     for place, (first, second) in enumerate(pairwise(ordered)):
         missing = least_gap - (second.onset - first.offset)
         if first.label == second.label and missing > 0 and second.offset > first.offset:
-            early, late = (min(missing / 2, (event.offset - event.onset) / 3) for event in (first, second))
+            early, late = (min(missing / 2, (event.offset - event.onset) / 8) for event in (first, second))
             result[place] = replace(result[place], offset=first.offset - early)
             result[place + 1] = replace(second, onset=second.onset + late)
     return result

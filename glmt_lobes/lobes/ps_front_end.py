@@ -14,7 +14,7 @@ from glmt_lobes.lobes.cpu.folded_block import folded_block
 from glmt_lobes.lobes.cpu.fused_input_block import fused_input_block
 from glmt_lobes.lobes.cpu.packing import through_packed
 from glmt_lobes.lobes.front_end import as_maps, as_sequence, bands_left
-from glmt_lobes.lobes.padding import masked_batch_norm, zero_padding
+from glmt_lobes.lobes.padding import masked_batch_norm
 
 
 class _Block(nn.Module):

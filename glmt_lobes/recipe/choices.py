@@ -42,7 +42,7 @@ _MODELS_OWN = {
     "rnn_size",
 }
 #: How often training goes over the labelled audio, and once more for each class; the least and most steps.
-_PASSES, _LEAST_STEPS, _MOST_STEPS = 80, 600, 9000
+_PASSES, _LEAST_STEPS, _MOST_STEPS = 80, 600, 7500
 
 
 def choose_settings(settings: Settings) -> list[tuple[str, str, str]]:
@@ -90,6 +90,7 @@ class _Chooser:
         for event in (event for clip in self.strong for event in clip.events or ()):
             if event.offset > event.onset:
                 self.lengths[event.label].append(event.offset - event.onset)
+        self.typical = median([length for lengths in self.lengths.values() for length in lengths] or [0.0])
 
     def choose(self, name: str, value: Any, reason: str) -> Any:
         """Returns the value in force, so that later choices follow one that the user gave."""
@@ -143,7 +144,7 @@ class _Chooser:
     def choose_frames(self) -> None:
         tagged_seconds = self.tagged_seconds
         if self.lengths:
-            typical = median(length for lengths in self.lengths.values() for length in lengths)
+            typical = self.typical
             short = float(np.quantile([median(lengths) for lengths in self.lengths.values()], 0.1))
             # A longer event needs longer frames to be seen whole, and more of them to be told from others.
             hop = min(max(math.sqrt(typical) / 30, typical / _MOST_EVENT_FRAMES), short / 4)
@@ -184,6 +185,14 @@ class _Chooser:
             window, why = 4 * crop, "Long recordings are scored four crops at a time."
         self.choose("window_seconds", round(min(max(window, 0.1), _LONGEST_WINDOW), 3), why)
         self.crop_frames = crop / self.hop
+        share = min(7 + self.classes, 14) / 20
+        self.choose(
+            "event_share", share, "Each class needs crops of its own; the rest teach what is no event."
+        )
+        if self.classes >= _MANY_CLASSES:
+            self.choose("band_shift", 0.02, "Among many classes, some differ only in pitch.")
+        gap = min(max(self.typical / 7, self.hop), 3 * self.hop)
+        self.choose("least_gap", round(gap, 4), "Events that touch are taught this far apart.")
 
     def choose_network(self) -> None:
         why = f"For {counted(self.classes, 'class')} in {_in_words(self.labelled_seconds)} of labelled audio."

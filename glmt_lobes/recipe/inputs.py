@@ -21,6 +21,7 @@ from glmt_lobes.core.errors import GlmtError
 from glmt_lobes.core.types import Clip
 from glmt_lobes.core.yaml_trees import flattened
 from glmt_lobes.data.batches import ClipDataset, InOrder, collate
+from glmt_lobes.data.crops import CropStream
 from glmt_lobes.data.feature_cache import FeatureCache
 from glmt_lobes.data.sampler import StreamBatchSampler
 from glmt_lobes.data.survey import cache_folder
@@ -75,6 +76,9 @@ def make_loaders(
         grid.sample_rate,
         [*trained_on, *tested, *windows, *(corpus.unlabelled if tags else ())],
     )
+    for stream in plan.streams:
+        if isinstance(stream, CropStream):
+            stream.listen(features.open, grid)
     embeddings = None
     if (encoder := hparams.get("tag_encoder")) is not None:
         needed = [*corpus.training, *windows]

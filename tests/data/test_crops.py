@@ -60,19 +60,34 @@ def test_a_rare_class_is_drawn_as_often_as_a_common_one():
     assert tags.mean(dim=0).tolist() == pytest.approx([0.28, 0.25], abs=0.06)
 
 
+def test_distractors_are_loud_places_outside_events():
+    def levels(block):
+        times = Clock().open(block)
+        return np.where((abs(times - 70) < 0.2) | (abs(times - 55) < 0.2), 0, -100)
+
+    clip = recording(71.0, Event("A", 54.8, 55.2))
+    corpus = Corpus(("A",), (clip,), (), (), {}, {}, {}, (clip,))
+    plan = RandomCrops({"strong": 1}, crop_seconds=3.0, event_share=0, distractor_share=0.5)
+    [stream] = plan(corpus).streams
+    stream.listen(levels, GRID)
+    starts = np.array([crop.block.start + crop.start for crop in stream.draw(np.random.default_rng(0), 1000)])
+    assert (starts > 66.8).mean() == pytest.approx(0.5, abs=0.06)
+    assert ((starts > 52) & (starts < 55)).mean() < 0.05
+
+
 def test_a_frames_target_is_the_share_that_is_covered():
     shares = GRID.coverage([Event("A", 0.012, 0.035), Event("A", 0.05, 0.05)], np.arange(6))
     assert pytest.approx(np.array([[0, 0.8, 1, 0.5, 0, 0], [0, 0, 0, 0, 0.5, 0.5]])) == shares.T
 
 
 def test_events_that_touch_are_parted_within_their_class():
-    events = [Event("A", 0, 3), Event("A", 3, 6), Event("A", 8, 9), Event("B", 6, 6.75), Event("B", 6.75, 9)]
+    events = [Event("A", -2, 3), Event("A", 3, 7), Event("A", 8, 9), Event("B", 5, 7), Event("B", 7, 12)]
     expected = [
-        Event("A", 0, 2.5),
-        Event("A", 3.5, 6),
+        Event("A", -2, 2.5),
+        Event("A", 3.5, 7),
         Event("A", 8, 9),
-        Event("B", 6, 6.5),
-        Event("B", 7.25, 9),
+        Event("B", 5, 6.75),
+        Event("B", 7.5, 12),
     ]
     assert parted(events, 1.0) == expected
 
