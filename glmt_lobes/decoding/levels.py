@@ -1,9 +1,10 @@
 """Scores to levels: one curve for each class, whose stretches above a threshold are the events.
 
-Arrays are `[clip, time]`, for one class.
+Arrays are `[clip, time]`, for one class. SciPy has the same filters, but is too large for a small computer.
 """
 
 import numpy as np
+from bottleneck import move_max, move_median, move_min
 
 from glmt_lobes.core.types import DecodeSettings, FrameGrid
 
@@ -25,12 +26,14 @@ def window_frames(seconds: float, grid: FrameGrid) -> int:
 
 
 def median(scores: np.ndarray, size: int) -> np.ndarray:
-    """`scipy.ndimage.median_filter` along time. Its quick algorithm takes one long row only."""
-    from scipy.ndimage import median_filter  # Not at the top: it takes a quarter of `glmt detect`'s start.
-
-    before = size // 2
-    padded = np.pad(scores, ((0, 0), (before, size - 1 - before)), mode="symmetric")
-    return median_filter(padded.ravel(), size).reshape(padded.shape)[:, before : before + scores.shape[1]]
+    """As `scipy.ndimage.median_filter` along time: of an even number, the higher of the middle two."""
+    padded = np.pad(scores, ((0, 0), (size // 2, (size - 1) // 2)), mode="symmetric")
+    if size % 2:
+        return move_median(padded, size)[:, size - 1 :]
+    # One infinity in every window makes the count odd, and the median that higher one.
+    spaced = np.insert(padded, np.arange(size, padded.shape[1] + 1, size), np.inf, axis=1)
+    frames = np.arange(scores.shape[1])
+    return move_median(spaced, size + 1)[:, size + frames + frames // size]
 
 
 def bridge(scores: np.ndarray, gap: int, shortest: int) -> np.ndarray:
@@ -38,11 +41,10 @@ def bridge(scores: np.ndarray, gap: int, shortest: int) -> np.ndarray:
 
     The scores are mirrored at a clip's ends, so a gap or a stretch that is cut off there counts double.
     """
-    from scipy.ndimage import grey_closing, grey_opening
-
-    margin = gap + shortest
-    padded = np.pad(scores, ((0, 0), (margin, margin)), mode="symmetric")
-    return grey_opening(grey_closing(padded, (1, gap)), (1, shortest))[:, margin:-margin]
+    result = np.pad(scores, ((0, 0), (gap + shortest - 2,) * 2), mode="symmetric")
+    for extreme, size in ((move_max, gap), (move_min, gap + shortest - 1), (move_max, shortest)):
+        result = extreme(result, size)[:, size - 1 :]
+    return result
 
 
 def mirrored_lengths(first: np.ndarray, stop: np.ndarray, frame_count: int) -> np.ndarray:

@@ -7,6 +7,7 @@ window that spans two backgrounds they sink, and the gate shuts on real events. 
 from collections import deque
 
 import numpy as np
+from bottleneck import move_max, move_mean, move_min
 
 from glmt_lobes.core.types import FrameGrid
 from glmt_lobes.inference.backlog import Backlog
@@ -48,27 +49,24 @@ class SceneChanges:
 
 def _changes(samples: np.ndarray, size: int, span: int) -> np.ndarray:
     """In slices of `size` samples."""
-    from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d  # Slow to import.
-
     if len(samples) < 2 * span * size:
         return np.zeros(0, int)
     levels = _band_levels(samples, size)
     places = np.arange(span, len(levels) - span + 1)
     # Of the slices from each one on.
-    floors = minimum_filter1d(levels, span, axis=0, origin=-(span // 2))
-    means = uniform_filter1d(levels, _SUDDEN_SLICES, axis=0, origin=-(_SUDDEN_SLICES // 2))
+    floors = move_min(levels, span, axis=0)[span - 1 :]
+    means = move_mean(levels.astype(float), _SUDDEN_SLICES, axis=0)[_SUDDEN_SLICES - 1 :]
     lasting = floors[places] - floors[places - span]
     sudden = means[places] - means[places - _SUDDEN_SLICES]
     change = np.clip(sudden * np.sign(lasting), 0, np.abs(lasting)).mean(axis=1)
-    return places[(change == maximum_filter1d(change, 2 * span + 1)) & (change > _LEAST_CHANGE_DB)]
+    strongest = move_max(np.pad(change, span), 2 * span + 1)[2 * span :]
+    return places[(change == strongest) & (change > _LEAST_CHANGE_DB)]
 
 
 def _band_levels(samples: np.ndarray, size: int) -> np.ndarray:
     """`[slice, band]` in dB. The top tenth of the spectrum is left out, as resamplers differ there."""
-    from scipy import fft
-
-    slices, length = samples[: len(samples) // size * size].reshape(-1, size), fft.next_fast_len(size, True)
+    slices, length = samples[: len(samples) // size * size].reshape(-1, size), 1 << (size - 1).bit_length()
     edges = np.unique(np.geomspace(0.003 * length, 0.45 * length, _BANDS + 1).astype(int))
-    spectra = fft.rfft(slices * np.hanning(size).astype(np.float32), length)
+    spectra = np.fft.rfft(slices * np.hanning(size).astype(np.float32), length)
     squares = np.square(spectra.view(np.float32))  # Of the real and imaginary parts, by turns.
     return 10 * np.log10(np.add.reduceat(squares, 2 * edges, axis=1)[:, :-1] + 1e-10)
