@@ -81,7 +81,7 @@ def _batches(lengths: Sequence[int], usual: set[int], most: int) -> Iterator[tup
     by_size, counts = defaultdict(list), Counter(lengths)
     for row, length in enumerate(lengths):
         rung = math.ceil(2 ** (math.ceil(2 * math.log2(max(length, 1))) / 2))
-        size = min((size for size in usual if length <= size <= 1.5 * length), default=rung)
+        size = min(size for size in (*usual, max(rung, length)) if length <= size)
         by_size[length if counts[length] >= _LEAST_ALIKE or length in usual else size].append(row)
     for size, rows in by_size.items():
         yield from ((size, batch) for batch in batched(rows, max(most // size, 1)))

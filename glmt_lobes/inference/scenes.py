@@ -4,6 +4,7 @@ A model learns from clips with one background each. Its clip scores pool a whole
 window that spans two backgrounds they sink, and the gate shuts on real events. Windows end here instead.
 """
 
+import math
 from collections import deque
 
 import numpy as np
@@ -65,8 +66,9 @@ def _changes(samples: np.ndarray, size: int, span: int) -> np.ndarray:
 
 def _band_levels(samples: np.ndarray, size: int) -> np.ndarray:
     """`[slice, band]` in dB. The top tenth of the spectrum is left out, as resamplers differ there."""
-    slices, length = samples[: len(samples) // size * size].reshape(-1, size), 1 << (size - 1).bit_length()
-    edges = np.unique(np.geomspace(0.003 * length, 0.45 * length, _BANDS + 1).astype(int))
-    spectra = np.fft.rfft(slices * np.hanning(size).astype(np.float32), length)
+    length = 2 ** round(math.log2(size) - 1)  # A slice's start is enough, and this length is quick.
+    slices = samples[: len(samples) // size * size].reshape(-1, size)[:, :length]
+    edges = np.unique(np.geomspace(max(0.003 * length, 1), 0.45 * length, _BANDS + 1).astype(int))
+    spectra = np.fft.rfft(slices * np.hanning(length).astype(np.float32))
     squares = np.square(spectra.view(np.float32))  # Of the real and imaginary parts, by turns.
     return 10 * np.log10(np.add.reduceat(squares, 2 * edges, axis=1)[:, :-1] + 1e-10)
