@@ -27,7 +27,7 @@ def main(arguments: Sequence[str]) -> int:
     make_toy_corpus(corpus)
     options = ["--noprogressbar", f"--cache_folder={folder / 'cache'}"]
     train.main(["all", "--preset=toy", f"--data_folder={corpus}", f"--output_folder={folder}", *options])
-    command = [str(corpus), f"--output_folder={folder / 'fit'}", "--number_of_epochs=3"]
+    command = [str(corpus), f"--output_folder={folder / 'fit'}", "--number_of_epochs=1"]
     print(f"$ glmt fit {shlex.join(command)}", flush=True)
     fit.main([*command, *options])
 
