@@ -15,6 +15,8 @@ from glmt_lobes.inference.backlog import Backlog
 
 _SLICE_SECONDS = 0.064
 _BANDS = 20
+#: A shorter slice has no bands to compare.
+_LEAST_SLICE_SAMPLES = 8
 #: A change is sudden if it is complete within this many slices.
 _SUDDEN_SLICES = 4
 #: The least change, as a mean over the bands. Chosen on validation clips; 2 to 6 dB do about equally well.
@@ -50,7 +52,7 @@ class SceneChanges:
 
 def _changes(samples: np.ndarray, size: int, span: int) -> np.ndarray:
     """In slices of `size` samples."""
-    if len(samples) < 2 * span * size:
+    if len(samples) < 2 * span * size or size < _LEAST_SLICE_SAMPLES:
         return np.zeros(0, int)
     levels = _band_levels(samples, size)
     places = np.arange(span, len(levels) - span + 1)
