@@ -54,6 +54,7 @@ def test_chromium_draws_every_picture_and_plays_a_clip(page, browse):
     tab = browse(page)
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
     assert [tab.locator(part).count() for part in ("#injected", "table", ".card")] == [0, 6, 3]
+    assert "Event F1\nvalidation*" in tab.locator("th").all_inner_texts()
     tab.get_by_role("button", name="Play").first.click()
     tab.wait_for_function("player.currentTime > 0.1")
     assert tab.evaluate("player.duration") == pytest.approx(6, abs=0.01)

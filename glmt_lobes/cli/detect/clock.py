@@ -96,7 +96,9 @@ class Periods:
             dates.date2num([p.replace(tzinfo=None) for p in periods]),
         )
         panels = {
-            printable(label): [count / own for count, own in zip(counts[label], hours, strict=True)]
+            f"{printable(label)}: events for each hour recorded": [
+                count / own for count, own in zip(counts[label], hours, strict=True)
+            ]
             for label in shown
         }
         with drawing(), replacing(path) as partial:
@@ -108,7 +110,6 @@ class Periods:
                 axes.bar(places, values, 0.9 * width, align="edge", color="0.6" if axes is effort else "C0")
                 axes.set_title(label, loc="left")
                 axes.set_ylim(bottom=0)
-            figure.supylabel("Events for each hour recorded")
             effort.xaxis.set_major_locator(locator := dates.AutoDateLocator())
             effort.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
             figure.savefig(partial, dpi=110)
