@@ -147,3 +147,12 @@ def test_an_unreadable_file_says_why(tmp_path):
         read_audio(tmp_path / "memo.m4a", 16000)
     with pytest.raises(GlmtError, match=r"gone\.wav: No such file"):
         read_audio(tmp_path / "gone.wav", 16000)
+
+
+def test_a_title_that_is_not_utf8_does_not_matter(tmp_path):
+    path = tmp_path / "a.flac"
+    with soundfile.SoundFile(path, "w", 16000, 1) as file:
+        file.title = "cafe au lait"
+        file.write(np.full(16000, 0.25))
+    path.write_bytes(path.read_bytes().replace(b"cafe au", b"caf\xe9 au"))
+    assert read_audio(path, 16000).tolist() == [0.25] * 16000

@@ -13,6 +13,8 @@ import numpy as np
 _RUN_UP_SECONDS = 1.0
 #: A shorter jump in the timestamps is rounding. A longer one is a clock that was set, and no dropout.
 _LEAST_GAP, _LONGEST_GAP = 0.03, 600.0
+#: Before version 19, which needs Python 3.12, a title that is not UTF-8 would stop the reading.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Media:
@@ -26,7 +28,7 @@ class Media:
         (raw := self._raw).seek(0)
         try:
             # Without a whitelist, a playlist under an audio file's name could open other files and hosts.
-            self._container = av.open(raw, "r", options={"protocol_whitelist": ""}, metadata_errors="ignore")
+            self._container = av.open(raw, "r", options={"protocol_whitelist": ""}, **_ANY_TAGS)
         except av.FFmpegError:
             raise ValueError("it is not audio or video in a known format, or its start is damaged") from None
         tracks = self._container.streams.audio
