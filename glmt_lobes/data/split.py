@@ -26,8 +26,20 @@ def choose_validation(
     audio's content, so no seed, name or order of rows changes it. If it `is_stable`, then beyond one
     recording of each class, other recordings don't either. An `earlier` model's recordings keep their sides.
     """
+    earlier, labelled = earlier or Lineage(), list(labelled)
+    # Excerpts were picked as hard for a model. They are there to teach it, and would be an unfair test.
+    fair = {source_of(clip) for clip in pool if clip.digest.startswith(source_of(clip))} | {
+        *earlier.validation
+    }
+    without_excerpts = [clip for clip in pool if source_of(clip) in fair]
+    options = labelled, share, is_stable, earlier
+    return _choose(without_excerpts, *options) or _choose(pool, *options)
+
+
+def _choose(
+    pool: Sequence[Clip], labelled: Sequence[Clip], share: float, is_stable: bool, earlier: Lineage
+) -> list[Clip]:
     # Copies and excerpts of one recording leave training together, and stand here as one clip.
-    earlier = earlier or Lineage()
     members: dict[str, dict[str, Clip]] = defaultdict(dict)
     for clip in pool:
         members[source_of(clip)][clip.digest] = clip
@@ -46,7 +58,9 @@ def choose_validation(
         )
         for source, own in sorted(members.items())
     ]
-    most, room = len(candidates) - 1, share * sum(clip.duration for clip in candidates)
+    tested = set(earlier.validation)
+    most = max(len(candidates) - 1, len(tested & members.keys()))
+    room = share * sum(clip.duration for clip in candidates)
     whole_room = room
     candidates = [clip for clip in candidates if clip.digest not in earlier.trained_until]
     chosen: dict[str, Clip] = {}
@@ -63,7 +77,6 @@ def choose_validation(
                 room -= clip.duration
                 break
 
-    tested = set(earlier.validation)
     for clip in candidates:
         if clip.digest in tested:
             take_one([clip], must_fit=False)

@@ -126,14 +126,16 @@ def _leave_out_copies(survey: Survey, held_out: str) -> None:
     """Keep a test set's audio out of training, and the evaluation set's out of validation too."""
     if held_out not in survey.subsets:
         return
-    for name, subset in survey.subsets.items():
+    for name, subset in list(survey.subsets.items()):
         if name in (held_out, "eval") or not subset.recordings:
             continue
         copies = find_copies(subset, survey.subsets[held_out])
         pairs = (copy if copy == original else f"{copy} (as {original})" for copy, original in copies.items())
         survey.findings.note(name, "clip", f"left out, as {held_out} has the same audio or name", pairs)
         subset.recordings = [clip for clip in subset.recordings if clip.name not in copies]
-        if not subset.recordings:
+        if not subset.recordings and name == "unlabelled":  # Training can do without it.
+            del survey.subsets[name]
+        elif not subset.recordings:
             survey.findings.stop(f"{name}: all its clips are also in {held_out}; {_how_to_drop(name)}")
 
 

@@ -1,6 +1,7 @@
 """Suggesting, and going on from a model, without a leak between training and tests."""
 
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -95,8 +96,26 @@ def test_an_excerpt_stays_with_its_source(tmp_path):
             write_noise(tmp_path / f"strong/{name}.wav")
             write_lines(tmp_path / f"strong/{name}.txt", "0.1\t0.5\tDog")
     corpus = prepare(tmp_path, validation_share=0.5)
-    assert [source_of(clip) for clip in corpus.test_sets["validation"]] == ["0" * 12] * 3
-    assert names(corpus.strong) == ["s0.wav", "s1.wav"]
+    assert [source_of(clip) for clip in corpus.strong if "@" in clip.name] == ["0" * 12] * 3
+    assert names(corpus.test_sets["validation"]) in (["s0.wav"], ["s1.wav"])
+
+
+def test_excerpts_validate_together_where_nothing_else_can(tmp_path):
+    (tmp_path / "strong").mkdir()
+    for source, start in product("01", range(2)):
+        name = excerpt_name(Path("night.wav"), source * 12, start, start + 1)
+        write_noise(tmp_path / f"strong/{name}.wav")
+        write_lines(tmp_path / f"strong/{name}.txt", "0.1\t0.5\tDog")
+    first, second = map(source_of, prepare(tmp_path).test_sets["validation"])
+    assert first == second
+
+
+def test_labelling_the_only_unlabelled_recording_stops_nothing(tmp_path):
+    add_strong(tmp_path, "strong", dogs("s", 3))
+    [held_out] = prepare(tmp_path).test_sets["validation"]
+    (tmp_path / "unlabelled").mkdir()
+    shutil.copy(held_out.audio, tmp_path / "unlabelled/night.wav")
+    assert not prepare(tmp_path).unlabelled
 
 
 def test_recordings_keep_their_side_as_a_corpus_grows(tmp_path):
