@@ -24,6 +24,7 @@ THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 GAP_FRAMES, SHORTEST_FACTORS = (0, 3, 6, 12, 24), (0, 1, 1.8)
 CONFIDENCES = (*(step / 20 for step in range(1, 20)), 0.97, 0.98)
 EDGES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+_MANY_CLASSES = 10
 
 Cells = tuple[np.ndarray, ...]  #: Each class's place along each axis.
 
@@ -168,11 +169,15 @@ class Grid:
     def counts(self, cells: Cells, fold: int) -> np.ndarray:
         return self._counts[fold][np.array([[0], [1]]), np.arange(len(self._labels)), *cells]
 
+    def is_tuned(self, folds: np.ndarray) -> np.ndarray:
+        """A class that these folds lack keeps its settings, unless many others show what peaks need."""
+        is_present = self.actual[folds].any(axis=0)
+        return is_present | (bool(self._base.edges) and is_present.sum() >= _MANY_CLASSES)
+
     def settings(self, cells: Cells) -> DecodeSettings:
-        """A class that the clips lack keeps the settings that it had."""
-        settings = self._base
-        for label, events, *cell in zip(self._labels, self.actual.sum(axis=0), *cells, strict=True):
-            if events:
+        settings, tuned = self._base, self.is_tuned(np.ones(len(self.actual), bool))
+        for label, is_tuned, *cell in zip(self._labels, tuned, *cells, strict=True):
+            if is_tuned:
                 axes = zip(self.axes(label).items(), cell, strict=True)
                 settings = _with(settings, label, **{name: values[place] for (name, values), place in axes})
         return settings

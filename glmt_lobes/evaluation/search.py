@@ -96,7 +96,7 @@ class _Search:
         if shrinkage is None:
             return untuned
         tuned = self._grid.counts(self.choose(shrinkage, training), fold)
-        return np.where(self._grid.actual[training].any(axis=0), tuned, untuned)
+        return np.where(self._grid.is_tuned(training), tuned, untuned)
 
     def best_shrinkage(self, folds: np.ndarray) -> float | None:
         """The shrinkage that does best when each of `folds` is left out in turn."""

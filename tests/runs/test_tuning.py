@@ -118,6 +118,15 @@ def test_a_class_that_validation_lacks_decodes_as_before(gate):
         assert tuned != untuned and after == before
 
 
+def test_a_class_that_validation_lacks_follows_many_timid_others():
+    labels = tuple("ABCDEFGHIJZ")
+    events = tuple(Event(label, 1, 2) for label in labels[:-1])
+    clips = [replace(clip, events=events, tags=frozenset(labels[:-1])) for clip in CLIPS[:10]]
+    untuned = build_settings({"gate": "none", "edge": 0.5, "threshold": 0.55}, labels, [])
+    tuned = fit_decoding(clips, make_scores(clips, labels, **TIMID), untuned).settings
+    assert tuned.thresholds["Z"] < TIMID["height"]
+
+
 def test_tags_tune_the_clip_thresholds_only():
     scores = [replace(item, clip=item.clip / 3) for item in make_scores(CLIPS, noise=0)]
     fit = fit_decoding([replace(clip, events=None) for clip in CLIPS], scores, UNTUNED)
