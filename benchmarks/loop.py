@@ -22,6 +22,7 @@ import glmt_lobes
 from benchmarks.field import spread
 from glmt_lobes.core.allocator import keep_freed_memory
 from glmt_lobes.core.types import Clip
+from glmt_lobes.runs.results import Run
 
 
 def write_track(path: Path, clip: Clip, start: float, end: float) -> None:
@@ -55,13 +56,8 @@ class Trial:
                 for split in ("validation", "eval")
             }
             start = time.process_time()
-            results = glmt_lobes.fit(
-                corpus, output_folder=run, subsets=tests, seed=self.seed, device="cpu", **settings
-            ).results
-            figures = {split: results[split]["iou_f1"] for split in tests}
-            (run / "figures.json").write_text(
-                json.dumps(figures | {"minutes": (time.process_time() - start) / 60})
-            )
+            glmt_lobes.fit(corpus, output_folder=run, subsets=tests, seed=self.seed, device="cpu", **settings)
+            (run / "figures.json").write_text(json.dumps({"minutes": (time.process_time() - start) / 60}))
         return run
 
     def run(self, start: int, minutes: float, rounds: int) -> None:
@@ -112,7 +108,11 @@ def main() -> None:
     found = defaultdict(list)
     for path in folder.glob("*/*/figures.json"):
         way, minutes = path.parent.name.split()
-        found[float(minutes), way].append(json.loads(path.read_text()))
+        results = Run(path.parent).results
+        # With two clips of a class, validation's own tuned figure would be far too high.
+        held_out = max(results["tuning"][key] for key in ("held_out", "untuned"))
+        figures = {"validation": held_out, "eval": results["eval"]["iou_f1"]}
+        found[float(minutes), way].append(json.loads(path.read_text()) | figures)
     rows = [
         [
             minutes,
