@@ -7,8 +7,9 @@ import numpy as np
 
 from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings, Event
 from glmt_lobes.decoding.decode import ScoreSet
+from glmt_lobes.decoding.settings import with_sensitivity
 from glmt_lobes.decoding.table import EventTable
-from glmt_lobes.evaluation.counts import COLLAR, Counts, event_counts, tag_counts, tag_matrix
+from glmt_lobes.evaluation.counts import BY_IOU, COLLAR, Counts, event_counts, tag_counts, tag_matrix
 from glmt_lobes.evaluation.reference import Reference
 
 
@@ -47,4 +48,8 @@ def selection_score(
     """The macro F1 of `quick_counts`. NaN if a score is."""
     if not all(item.is_finite for item in scores):
         return float("nan")
-    return float(quick_counts(clips, ScoreSet(scores), settings, collar).macro_f1())
+    tried, score_set = [settings], ScoreSet(scores)
+    if not settings.edges and Reference.from_clips(clips).matching.metric == BY_IOU.metric:
+        # At one half, short events that touch are merged, so a barely trained network can look the best.
+        tried += [with_sensitivity(settings, sensitivity) for sensitivity in (0.3, 0.1)]
+    return float(np.mean([quick_counts(clips, score_set, each, collar).macro_f1() for each in tried]))

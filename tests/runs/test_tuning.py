@@ -166,6 +166,17 @@ def one_long_recording(length, pause, seconds=120.0):
     return clips, [replace(scores, clip=np.ones_like(scores.frames))]
 
 
+def test_an_epoch_that_parts_touching_events_beats_a_barely_trained_one():
+    clips, [scores] = one_long_recording(0.4, 0.1, seconds=12.0)
+    is_inside = scores.frames[:, :1] > 0.2
+    sharp, barely = (np.zeros_like(scores.frames) for _ in range(2))
+    sharp[:, :1] = np.where(is_inside, 0.99, 0.6)
+    barely[:40, :1] = np.where(is_inside[:40], 0.55, 0.45)
+    settings = build_settings({"gate": "none", "window": 0.0}, LABELS, [])
+    figures = [selection_score(clips, [replace(scores, frames=each)], settings) for each in (sharp, barely)]
+    assert figures[0] == pytest.approx(2 / 3) and 0 < figures[1] < 0.1
+
+
 def test_one_long_recording_is_enough_to_tune_on_and_is_scored_whole():
     clips, scores = one_long_recording(1.5, 1.2)
     fit = fit_decoding(clips, scores, UNTUNED)
