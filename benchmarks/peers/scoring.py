@@ -11,7 +11,7 @@ from glmt_lobes.core.corpus import Corpus
 from glmt_lobes.core.types import ClipScores, FrameGrid
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.decoding.settings import build_settings
-from glmt_lobes.evaluation.metrics import Output, score
+from glmt_lobes.evaluation.metrics import Figures, Output, score
 from glmt_lobes.evaluation.reference import Reference
 from glmt_lobes.evaluation.search import fit_decoding
 
@@ -27,7 +27,7 @@ def majority_vote(scores: ClipScores) -> ClipScores:
     return replace(scores, frames=frames)
 
 
-def score_peer(posteriors: Path, corpus: Corpus) -> dict:
+def score_peer(posteriors: Path, corpus: Corpus) -> dict[str, Figures]:
     with np.load(posteriors) as saved:
         labels, grid = (
             tuple(saved["labels"].tolist()),
@@ -49,4 +49,4 @@ def score_peer(posteriors: Path, corpus: Corpus) -> dict:
     fit, scores = max(fits, key=lambda pair: max(pair[0].held_out, pair[0].untuned))
     reference = Reference.from_clips(corpus.test_sets["eval"])
     output = Output.from_scores(ScoreSet(scores["eval"]), fit.settings, reference)
-    return {"eval": score(reference, output), "validation": max(fit.held_out, fit.untuned), **times}
+    return {"eval": score(reference, output), **times}

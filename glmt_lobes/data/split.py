@@ -28,9 +28,8 @@ def choose_validation(
     """
     earlier, labelled = earlier or Lineage(), list(labelled)
     # Excerpts were picked as hard for a model. They are there to teach it, and would be an unfair test.
-    fair = {source_of(clip) for clip in pool if clip.digest.startswith(source_of(clip))} | {
-        *earlier.validation
-    }
+    whole = {source_of(clip) for clip in pool if clip.digest.startswith(source_of(clip))}
+    fair = whole.union(earlier.validation)
     without_excerpts = [clip for clip in pool if source_of(clip) in fair]
     options = labelled, share, is_stable, earlier
     return _choose(without_excerpts, *options) or _choose(pool, *options)
@@ -60,8 +59,7 @@ def _choose(
     ]
     tested = set(earlier.validation)
     most = max(len(candidates) - 1, len(tested & members.keys()))
-    room = share * sum(clip.duration for clip in candidates)
-    whole_room = room
+    room = whole_room = share * sum(clip.duration for clip in candidates)
     candidates = [clip for clip in candidates if clip.digest not in earlier.trained_until]
     chosen: dict[str, Clip] = {}
 

@@ -24,7 +24,8 @@ THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 GAP_FRAMES, SHORTEST_FACTORS = (0, 3, 6, 12, 24), (0, 1, 1.8)
 CONFIDENCES = (*(step / 20 for step in range(1, 20)), 0.97, 0.98)
 EDGES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
-_MANY_CLASSES = 10
+#: From this many classes on, what suits them together is a fair guess for a class that the clips lack.
+_LEAST_CLASSES_TO_FOLLOW = 10
 
 Cells = tuple[np.ndarray, ...]  #: Each class's place along each axis.
 
@@ -172,7 +173,7 @@ class Grid:
     def is_tuned(self, folds: np.ndarray) -> np.ndarray:
         """A class that these folds lack keeps its settings, unless many others show what peaks need."""
         is_present = self.actual[folds].any(axis=0)
-        return is_present | (bool(self._base.edges) and is_present.sum() >= _MANY_CLASSES)
+        return is_present | (bool(self._base.edges) and is_present.sum() >= _LEAST_CLASSES_TO_FOLLOW)
 
     def settings(self, cells: Cells) -> DecodeSettings:
         settings, tuned = self._base, self.is_tuned(np.ones(len(self.actual), bool))
