@@ -52,6 +52,21 @@ def test_band_shifts_go_both_ways_up_to_their_limit():
     assert set((shifted[:, :, 10] - 10).flatten().tolist()) == {-2, -1, 0, 1, 2}
 
 
+def test_masks_hide_one_stretch_of_bands_and_one_of_time_behind_the_clips_own_mean():
+    torch.manual_seed(0)
+    features = torch.rand(300, 40, 20, dtype=torch.float64) + torch.arange(300)[:, None, None]
+    features[:, 20:] = -99
+    masked = Augmenter(band_mask=0.25, time_mask=0.2).transform(features, torch.full((300,), 0.5))
+    hidden, means = (masked != features)[:, :20], features[:, :20].mean(dim=(1, 2), keepdim=True)
+    torch.testing.assert_close(masked[:, :20][hidden], means.expand_as(hidden)[hidden])
+    frames, bands = hidden.all(dim=2), hidden.all(dim=1)
+    assert torch.equal(hidden, frames[:, :, None] | bands[:, None])
+    assert set(frames.sum(dim=1).tolist()) == set(range(5)) and set(bands.sum(dim=1).tolist()) == set(
+        range(6)
+    )
+    assert frames.int().diff().abs().sum(dim=1).max() == bands.int().diff().abs().sum(dim=1).max() == 2
+
+
 def test_by_default_nothing_changes():
     batch = batch_of([12])
     assert Augmenter().rearrange(batch) is batch and Augmenter().distort(batch.features) is batch.features

@@ -12,7 +12,7 @@ from torch.nn import functional
 from glmt_lobes.core.errors import check_numbers
 from glmt_lobes.data.batches import Batch
 from glmt_lobes.gpu import upload
-from glmt_lobes.lobes.padding import counts_of
+from glmt_lobes.lobes.padding import counts_of, mask_for
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Augmenter:
         The largest shift along the bands, as a share of them.
     gain_db : float
         A random change of level, of up to this many dB either way.
+    band_mask, time_mask : float
+        SpecAugment: one stretch of up to this share of the bands, or of the clip, takes the clip's mean.
     transforms : list of torch.nn.Module
         Such as SpeechBrain's `SpectrogramDrop`. They get normalised features, and must move no sound in time.
 
@@ -43,11 +45,13 @@ class Augmenter:
     band_gain_db: float = 0.0
     band_shift: float = 0.0
     gain_db: float = 0.0
+    band_mask: float = 0.0
+    time_mask: float = 0.0
     transforms: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         check_numbers(0.0, band_gain_db=self.band_gain_db, gain_db=self.gain_db)
-        check_numbers(0.0, 1, band_shift=self.band_shift)
+        check_numbers(0.0, 1, band_shift=self.band_shift, band_mask=self.band_mask, time_mask=self.time_mask)
 
     def rearrange(self, batch: Batch) -> Batch:
         return _rolled(batch) if self.time_shift else batch
@@ -67,6 +71,8 @@ class Augmenter:
         return features
 
     def transform(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        if self.band_mask or self.time_mask:
+            features = _masked(features, lengths, self.time_mask, self.band_mask)
         for module in filter(None, self.transforms):
             if "lengths" in inspect.signature(getattr(module, "forward", module)).parameters:
                 shares = torch.ones(len(features)) if lengths is None else lengths
@@ -75,6 +81,23 @@ class Augmenter:
                 features = module(features)
             features = features[0] if isinstance(features, tuple) else features
         return features
+
+
+def _masked(features: Tensor, lengths: Tensor | None, time_share: float, band_share: float) -> Tensor:
+    """SpeechBrain's `SpectrogramDrop` fills in one value for the whole batch, whatever each clip's level."""
+    (clips, frames, bands), device = features.shape, features.device
+    real = mask_for(features, lengths)
+    counts = real.sum(dim=1, keepdim=True)
+
+    def stretch(places: Tensor, size: Tensor | int, share: float) -> Tensor:
+        width, start = torch.rand(2, clips, 1, 1, device=device)
+        width = width * share * size
+        start = start * (size - width)
+        return (places >= start) & (places < start + width)
+
+    hidden = stretch(torch.arange(frames, device=device)[:, None], counts, time_share)
+    hidden = hidden | stretch(torch.arange(bands, device=device), bands, band_share)
+    return torch.where(hidden, (features * real).sum(dim=(1, 2), keepdim=True) / (counts * bands), features)
 
 
 def _rolled(batch: Batch) -> Batch:
