@@ -52,7 +52,7 @@ def test_band_shifts_go_both_ways_up_to_their_limit():
     assert set((shifted[:, :, 10] - 10).flatten().tolist()) == {-2, -1, 0, 1, 2}
 
 
-def test_masks_hide_one_stretch_of_bands_and_one_of_time_behind_the_clips_own_mean():
+def test_masks_hide_one_span_of_bands_and_one_of_time_behind_the_clips_own_mean():
     torch.manual_seed(0)
     features = torch.rand(300, 40, 20, dtype=torch.float64) + torch.arange(300)[:, None, None]
     features[:, 20:] = -99
@@ -61,9 +61,8 @@ def test_masks_hide_one_stretch_of_bands_and_one_of_time_behind_the_clips_own_me
     torch.testing.assert_close(masked[:, :20][hidden], means.expand_as(hidden)[hidden])
     frames, bands = hidden.all(dim=2), hidden.all(dim=1)
     assert torch.equal(hidden, frames[:, :, None] | bands[:, None])
-    assert set(frames.sum(dim=1).tolist()) == set(range(5)) and set(bands.sum(dim=1).tolist()) == set(
-        range(6)
-    )
+    assert set(frames.sum(dim=1).tolist()) == set(range(5))
+    assert set(bands.sum(dim=1).tolist()) == set(range(6))
     assert frames.int().diff().abs().sum(dim=1).max() == bands.int().diff().abs().sum(dim=1).max() == 2
 
 

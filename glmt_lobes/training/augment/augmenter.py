@@ -31,7 +31,7 @@ class Augmenter:
     gain_db : float
         A random change of level, of up to this many dB either way.
     band_mask, time_mask : float
-        SpecAugment: one stretch of up to this share of the bands, or of the clip, takes the clip's mean.
+        SpecAugment: one span of up to this share of the bands, or of the clip, takes the clip's mean.
     transforms : list of torch.nn.Module
         Such as SpeechBrain's `SpectrogramDrop`. They get normalised features, and must move no sound in time.
 
@@ -89,14 +89,14 @@ def _masked(features: Tensor, lengths: Tensor | None, time_share: float, band_sh
     real = mask_for(features, lengths)
     counts = real.sum(dim=1, keepdim=True)
 
-    def stretch(places: Tensor, size: Tensor | int, share: float) -> Tensor:
+    def span(places: Tensor, size: Tensor | int, share: float) -> Tensor:
         width, start = torch.rand(2, clips, 1, 1, device=device)
         width = width * share * size
         start = start * (size - width)
         return (places >= start) & (places < start + width)
 
-    hidden = stretch(torch.arange(frames, device=device)[:, None], counts, time_share)
-    hidden = hidden | stretch(torch.arange(bands, device=device), bands, band_share)
+    hidden = span(torch.arange(frames, device=device)[:, None], counts, time_share)
+    hidden = hidden | span(torch.arange(bands, device=device), bands, band_share)
     return torch.where(hidden, (features * real).sum(dim=(1, 2), keepdim=True) / (counts * bands), features)
 
 
