@@ -38,7 +38,7 @@ _OTHERS = {
     "training.losses.terms": ["Loss", "Outputs", "Term", "cross_entropy"],
     "training.muon": ["Muon"],
     "training.schedule": ["Schedule", "return_path_schedule"],
-    "training.stages.guided_learning": ["GuidedLearning"],
+    "training.stages.guided_learning": ["GuidedLearning", "GuidedFit"],
     "training.stages.mean_teacher": ["MeanTeacher", "FrozenMeanTeacher"],
 }
 _HOMES = {name: module for module, names in (_LOBES | _OTHERS).items() for name in names}

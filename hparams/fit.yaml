@@ -16,6 +16,7 @@ label_column: null           # These four answer doubts about label files
 file_column: null
 skip_unnamed_events: false
 missing_labels: null         # no_events, unlabelled or skip
+max_unlabelled_clips: 20000  # Training would hardly get to more, and they would fill the cache
 validation_share: 0.15
 stable_split: true           # Each recording's side follows from its own sound, whatever joins the corpus
 split_from: null             # A model whose split to keep; null: the one that this run starts from
@@ -25,6 +26,8 @@ cache_folder: null
 
 step_1: null
 start_from: null
+rounds: 1                    # Chosen. Each but the first learns from the pseudo-labels of the one before
+pseudo_labels_from: null     # A model whose events label the weak and unlabelled clips
 pretrained_front_end: null
 trust_code: false
 
@@ -71,11 +74,15 @@ mixup: !new:glmt_lobes.Mixup
   share: !ref <overlay_share>
 band_shift: 0.04             # Chosen
 time_shift: false            # Chosen
+band_mask: 0.0               # Chosen
+time_mask: 0.0               # Chosen
 augmenter: !new:glmt_lobes.Augmenter
   gain_db: 30.0
   band_gain_db: 6.0
   band_shift: !ref <band_shift>
   time_shift: !ref <time_shift>
+  band_mask: !ref <band_mask>
+  time_mask: !ref <time_mask>
 
 number_of_epochs: 10
 steps_per_epoch: 100         # Chosen
@@ -116,6 +123,7 @@ ps_front_end: !new:glmt_lobes.PSFrontEnd
   band_pooling: [!ref <n_mels> // 16, 2, 2, 2, 2]
   dilations: [2, 4, 8]
 rnn_size: 64                 # Chosen
+rnn_layers: 1                # Chosen
 instance_pooling: null       # Chosen
 student: !new:glmt_lobes.EventNetwork
   front_end: !ref <ps_front_end>
@@ -123,15 +131,24 @@ student: !new:glmt_lobes.EventNetwork
     input_size: !ref <ps_size>
     n_classes: !ref <n_classes>
     hidden_size: !ref <rnn_size>
-    layers: 1
+    layers: !ref <rnn_layers>
+    dropout: 0.1
     output_dropout: 0.3
     skip: true
     starting_score: 0.02
   instance_pooling: !ref <instance_pooling>
 
+tag_encoder: null            # The preset `pretrained` sets these
+encoder_size: null
+imitator: null
+pt: null
+pt_loss: null
+pt_noise: 0.0
+
 modules:
   normalizer: !ref <normalizer>
   student: !ref <student>
+  pt: !ref <pt>
 
 losses:
   clip: !new:glmt_lobes.ClipLoss
@@ -150,6 +167,8 @@ losses:
   self_training: !new:glmt_lobes.SelfTrainingLoss
     weight: !ref <self_training_weight>
     schedule: !ref <consistency_schedule>
+  pt_clip: !ref <pt_loss>
+  distillation: !ref <imitator>
 
 detectors:
   Fitted: {network: student}

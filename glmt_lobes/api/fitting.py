@@ -13,6 +13,7 @@ from glmt_lobes.recipe.choices import choose_settings
 from glmt_lobes.recipe.command_line import plan
 from glmt_lobes.recipe.continuing import score_earlier_model
 from glmt_lobes.recipe.experiment import run_stages
+from glmt_lobes.recipe.rounds import in_rounds
 from glmt_lobes.runs.results import Run
 
 logger = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def fit(data_folder: str | Path, **settings: Any) -> Run:
 def fit_with_options(options: Sequence[str]) -> Run:
     [settings] = plan(["fit"], options)
     logger.info("%s\n", aligned(["Setting", "Value", "Reason"], choose_settings(settings), 3))
-    run = Run(*run_stages([settings]))
+    run = Run(run_stages(in_rounds(settings))[-1])
     if settings["start_from"] and if_main_process():
         score_earlier_model(run, settings)
     return run

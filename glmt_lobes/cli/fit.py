@@ -5,6 +5,8 @@ follow it. The common ones:
 
   --output_folder O         default: results/SEED/fit; the same command continues an unfinished run
   --start_from MODEL        go on from an earlier model, with new recordings and classes
+  --rounds N                each but the first learns from the pseudo-labels of the one before
+  --preset pretrained       a pretrained encoder teaches too; the model doesn't need it
   --max_false_alarms N      an hour: raise the thresholds until validation has no more
   --number_of_epochs N      default: 10
   --seed N, --device D, --hop_length N, --f_max HZ

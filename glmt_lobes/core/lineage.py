@@ -46,6 +46,16 @@ class Lineage:
         source, start = place_in_source(clip.audio, clip.digest, clip.start)
         return start < self.trained_until.get(source, 0) - 1e-3
 
+    @classmethod
+    def joined(cls, lineages: Iterable[Self]) -> Self:
+        """What a run inherits from the models that it learns from."""
+        until, validation, evaluation = dict[str, float](), list[str](), list[str]()
+        for lineage in lineages:
+            until |= {key: max(seconds, until.get(key, 0)) for key, seconds in lineage.trained_until.items()}
+            validation += lineage.validation
+            evaluation += lineage.eval
+        return cls(until, validation=validation, eval=evaluation)
+
     def extended(
         self, trained: Iterable[Clip], recordings: Iterable[Clip], tests: Mapping[str, Iterable[Clip]]
     ) -> Self:

@@ -105,12 +105,18 @@ class ClipDataset(torch.utils.data.Dataset):
             frames[:, self.labels.index(event.label)] += shares
         targets = torch.from_numpy(frames.clip(max=1))
         tags = (targets.amax(dim=0) > 0).float()
-        return {
+        example = {
             "clip": crop.block,
             "features": torch.from_numpy(block[rows]),
             "tags": tags,
             "frames": targets,
         }
+        if self.embeddings is not None:
+            steps = self.embeddings.open(crop.block)
+            kept = max(round(count * len(steps) / len(block)), 1)
+            middles = rows[(2 * np.arange(kept) + 1) * count // (2 * kept)]
+            example["embeddings"] = torch.from_numpy(steps[middles * len(steps) // len(block)]).float()
+        return example
 
     def __getitem__(self, row: int | Crop) -> dict[str, Any]:
         if isinstance(row, Crop):

@@ -28,10 +28,10 @@ def prepare_corpus(settings: Any) -> Corpus:
     survey.findings.raise_faults()
     for finding in survey.findings.notes:
         log.warning(finding.line())
-    return _assemble(survey, settings["window_seconds"])
+    return _assemble(survey, settings["window_seconds"], settings.get("max_unlabelled_clips"))
 
 
-def _assemble(survey: Survey, window_seconds: float) -> Corpus:
+def _assemble(survey: Survey, window_seconds: float, most_unlabelled: int | None) -> Corpus:
     training: dict[str, dict[str, Clip]] = {"strong": {}, "weak": {}, "unlabelled": {}}
     recordings = []
     for name in filter(survey.subsets.__contains__, TRAINING_SUBSETS):
@@ -49,6 +49,10 @@ def _assemble(survey: Survey, window_seconds: float) -> Corpus:
         test_sets[name], listed_clips[name] = tuple(subset.recordings), len(subset.listed)
 
     clips = {kind: tuple(found.values()) for kind, found in training.items()}
+    if most_unlabelled and len(unlabelled := clips["unlabelled"]) > most_unlabelled:
+        log.info("Using %d of the %d unlabelled clips, evenly spread", most_unlabelled, len(unlabelled))
+        rows = (number * len(unlabelled) // most_unlabelled for number in range(most_unlabelled))
+        clips["unlabelled"] = tuple(unlabelled[row] for row in rows)
     clips |= {name: in_windows(found, window_seconds) for name, found in test_sets.items()}
     return Corpus(
         labels=tuple(sorted(classes_of(clip for found in clips.values() for clip in found))),

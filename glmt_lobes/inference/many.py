@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.core.types import ClipScores, DecodeSettings, Event
+from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings, Event
 from glmt_lobes.data.audio import stream_audio
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.inference.backlog import Backlog
@@ -42,6 +42,18 @@ def file_sources(paths: Iterable[Path | str], sample_rate: int, channel: int | N
 
 def score_each(scorer: WindowScorer, sources: Iterable[Source]) -> Iterator[ClipScores | GlmtError]:
     return _each(scorer, sources, lambda clips: clips, lambda pieces: joined(list(pieces)))
+
+
+def score_clips(scorer: WindowScorer, clips: Iterable[Clip]) -> Iterator[ClipScores]:
+    rate = scorer.grid.sample_rate
+    sources = (
+        Source.of_file(clip.audio, stream_audio(clip.audio, rate, clip.start, clip.duration, clip.channel))
+        for clip in clips
+    )
+    for result in score_each(scorer, sources):
+        if isinstance(result, GlmtError):
+            raise result
+        yield result
 
 
 def score_paths(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from glmt_lobes.core.errors import GlmtError
+from glmt_lobes.core.options import check_value
 from glmt_lobes.core.types import WHOLE_CLIP_WINDOWS, Clip
 from glmt_lobes.core.yaml_trees import flattened, parse, tag_of
 from glmt_lobes.data.findings import counted
@@ -30,6 +31,8 @@ _MOST_EVENT_FRAMES, _MANY_CLASSES = 20, 20
 #: Classes times labelled frames. Under this, a smaller network is as good.
 _LITTLE_TO_LEARN = 500_000
 _CONTINUED_SHARE = 0.4
+#: A second round pays where this many times more audio lacks its events than has them.
+_SPARE_FOR_PSEUDO_LABELS = 3
 _MODELS_OWN = {
     "sample_rate",
     "f_min",
@@ -40,6 +43,7 @@ _MODELS_OWN = {
     "filters",
     "ps_size",
     "rnn_size",
+    "rnn_layers",
 }
 #: How often training goes over the labelled audio, and once more for each class; the least and most steps.
 _PASSES, _LEAST_STEPS, _MOST_STEPS = 80, 600, 7500
@@ -86,6 +90,7 @@ class _Chooser:
         self.labelled_seconds = sum(clip.duration for clip in [*self.strong, *self.tagged])
         self.unlabelled_seconds = sum(clip.duration for clip in recordings if clip.tags is None)
         self.classes = len({tag for clip in recordings for tag in clip.tags or ()})
+        self.has_many_classes = self.classes >= _MANY_CLASSES
         self.lengths = defaultdict(list)
         for event in (event for clip in self.strong for event in clip.events or ()):
             if event.offset > event.onset:
@@ -115,6 +120,9 @@ class _Chooser:
         self.rate = self.choose("sample_rate", detector.sample_rate, why)
         self.choose("hop_length", detector.feature_grid.hop, why)
         self.settings.set("n_mels", detector.normalizer.get_buffer("mean").shape[1])
+        self.settings.set(
+            "ps_size", getattr(detector.network.front_end, "output_size", self.settings["ps_size"])
+        )
         self.hop = detector.grid.seconds(1)
         for name, tree in earlier_objects(self.settings).items():
             self.settings.set(name, tree)
@@ -168,12 +176,15 @@ class _Chooser:
         )
         resolved = (high - low) * max(self.f_min / 14.5, 1000 / 15) / (self.rate / n_fft)
         wanted, why = (
-            (128, "Many classes need fine bands.")
-            if self.classes >= _MANY_CLASSES
-            else (64, "Enough for a few classes.")
+            (64, "Enough for a small task.") if self.is_small_task else (128, "There is much to learn.")
         )
         bands = min(wanted, max(2 ** int(math.log2(1.3 * max(resolved, 1))), 16))
         self.choose("n_mels", bands, why if bands == wanted else "As many as this FFT can tell apart.")
+
+    @property
+    def is_small_task(self) -> bool:
+        is_little = self.classes * self.labelled_seconds / self.hop < _LITTLE_TO_LEARN
+        return is_little and not (self.tagged or self.has_many_classes)
 
     def choose_crops(self) -> None:
         if self.tagged:
@@ -189,48 +200,74 @@ class _Chooser:
         self.choose(
             "event_share", share, "Each class needs crops of its own; the rest teach what is no event."
         )
-        if self.classes >= _MANY_CLASSES:
+        if self.has_many_classes:
             self.choose("band_shift", 0.02, "Among many classes, some differ only in pitch.")
         gap = min(max(self.typical / 7, self.hop), 3 * self.hop)
         self.choose("least_gap", round(gap, 4), "Events that touch are taught this far apart.")
 
     def choose_network(self) -> None:
         why = f"For {counted(self.classes, 'class')} in {_in_words(self.labelled_seconds)} of labelled audio."
-        filters, units = [24, 32, 48, 96, 128], 64
-        if self.classes >= _MANY_CLASSES:
-            filters, units = [24, 32, 48, 96, 256], 128
-        elif self.classes * self.labelled_seconds / self.hop < _LITTLE_TO_LEARN and not self.tagged:
-            filters, units = [16, 24, 32, 48, 64], 48
+        filters, units, layers = [24, 32, 48, 96, 128], 64, 2
+        if self.has_many_classes:
+            filters, units, layers = [24, 32, 48, 96, 256], 128, 1
+        elif self.is_small_task:
+            filters, units, layers = [16, 24, 32, 48, 64], 48, 1
         self.settings.set("ps_size", self.choose("filters", filters, why)[-1])
         self.choose("rnn_size", units, why)
+        self.choose("rnn_layers", layers, why)
         if self.tagged:
             arguments = "{input_size: !ref 2 * <rnn_size>, n_classes: !ref <n_classes>, softmax_over: time}"
             pooling = parse(f"!new:glmt_lobes.InstanceAttentionPooling {arguments}", "the pooling")
             self.choose("instance_pooling", pooling, "Attention learns where in a clip its tags are.")
 
     def choose_stage(self) -> None:
+        brain, why = "EventBrain", "It learns from labels, and from any pseudo-labels."
+        wants_pseudo_labels = self.settings["rounds"] != 1 or self.settings["pseudo_labels_from"]
+        if self.tagged and self.has_many_classes and not wants_pseudo_labels:
+            brain, why = "MeanTeacher", "Pseudo-labels would miss too many events of so many classes."
+        chosen = self.choose("brain", parse(f"!name:glmt_lobes.{brain}", "the brain"), why)
+        has_mean_teacher = str(tag_of(chosen)).endswith("MeanTeacher")
+        for name in ("consistency_weight", "self_training_weight") if has_mean_teacher else ():
+            self.choose(name, 2.0, "To learn from the teacher.")
+        rounds = self.choose_rounds(is_possible=not (has_mean_teacher or self.has_many_classes))
+        is_taught = has_mean_teacher or rounds > 1 or bool(self.settings["pseudo_labels_from"])
+        if is_taught or self.tagged:
+            mix = {"weak": 4, "strong": 4, "unlabelled": 8} if is_taught else {"weak": 8, "strong": 8}
+            self.choose("batch_mix", mix, "A missing subset's places go to labels.")
+        if (is_taught or not self.is_small_task) and not self.has_many_classes:
+            for name, span in (("band_mask", 0.25), ("time_mask", 0.1)):
+                self.choose(name, span, "A few classes can be told apart with a part hidden.")
         if self.tagged:
-            why = "A teacher finds the events in tagged and unlabelled clips."
-            self.choose("brain", parse("!name:glmt_lobes.MeanTeacher", "the brain"), why)
-            self.choose(
-                "batch_mix",
-                {"weak": 4, "strong": 4, "unlabelled": 8},
-                "A missing subset's places go to labels.",
-            )
-            weights = {"clip_weight": 1.0, "consistency_weight": 2.0, "self_training_weight": 2.0}
-            for name, weight in weights.items():
-                self.choose(name, weight, "To learn from tags.")
+            self.choose("clip_weight", 1.0, "To learn from tags.")
             self.choose("time_shift", True, "Tagged clips are not cropped.")
             self.choose("gate", "soft", "Tags teach the clip scores most.")
-        else:
-            why = "Labels alone, as every labelled frame has its target."
-            if self.unlabelled_seconds:
-                why += " The unlabelled audio is not used."
-            self.choose("brain", parse("!name:glmt_lobes.EventBrain", "the brain"), why)
-        seconds = self.labelled_seconds + (self.unlabelled_seconds / 2 if self.tagged else 0)
-        frames = seconds / self.hop
-        steps = (_PASSES + self.classes) * frames / (_CLIPS_PER_BATCH * self.crop_frames)
-        steps = max(min(steps, _MOST_STEPS * _CROP_FRAMES / self.crop_frames), _LEAST_STEPS)
+        self.choose_steps(is_taught, rounds)
+
+    def choose_rounds(self, is_possible: bool) -> int:
+        strong_seconds = sum(clip.duration for clip in self.strong)
+        spare = self.labelled_seconds - strong_seconds + self.unlabelled_seconds
+        rounds, why = 1, "Most of the audio has its events."
+        if self.settings["pseudo_labels_from"]:
+            why = "The pseudo-labels are given."
+        elif not is_possible:
+            why = "Pseudo-labels don't help with so many classes, or beside Mean Teacher."
+        elif spare > _SPARE_FOR_PSEUDO_LABELS * strong_seconds:
+            rounds, why = 2, f"A first model labels the {_in_words(spare)} that have no events."
+        rounds = self.choose("rounds", rounds, why)
+        check_value("rounds", rounds)
+        if not spare and (rounds > 1 or self.settings["pseudo_labels_from"]):
+            raise GlmtError("pseudo-labels need weak or unlabelled audio, and this corpus has none")
+        return rounds
+
+    def choose_steps(self, is_taught: bool, rounds: int) -> None:
+        seconds = self.labelled_seconds
+        if is_taught:
+            seconds += min(self.unlabelled_seconds / 2, 3 * seconds)
+        steps = (_PASSES + self.classes) * seconds / self.hop / (_CLIPS_PER_BATCH * self.crop_frames)
+        least, most = _LEAST_STEPS, _MOST_STEPS * _CROP_FRAMES / self.crop_frames
+        if rounds > 1:  # The first round has half as many.
+            least, most = 2 * least, most / 1.5
+        steps = max(min(steps, most), least)
         why = f"Ten epochs suit {_in_words(self.labelled_seconds)} of labelled audio."
         if self.settings["start_from"]:
             steps, why = _CONTINUED_SHARE * steps, "An earlier model needs fewer steps than a fresh one."

@@ -13,6 +13,8 @@ from glmt_lobes.recipe.settings import Settings
 
 #: What SpeechBrain's `--debug` stands for: two steps in each of two epochs.
 _DEBUG = {"number_of_epochs": "2", "max_steps_per_epoch": "2"}
+#: Settings that name a model whose training recordings must stay out of this run's test sets.
+_EARLIER_MODELS = ("start_from", "pretrained_front_end", "pseudo_labels_from")
 
 
 def plan(targets: Sequence[str], arguments: Sequence[str]) -> list[Settings]:
@@ -55,9 +57,8 @@ def plan(targets: Sequence[str], arguments: Sequence[str]) -> list[Settings]:
             is_left_open = overrides.keys().isdisjoint({"pretrained_ps", f"{settings.stage}.pretrained_ps"})
             if is_left_open or settings["pretrained_ps"] is True:
                 settings.set("pretrained_ps", folders[settings["step_1"]["stage"]])
-        if not settings["split_from"] and (
-            earlier := settings.get("start_from") or settings["pretrained_front_end"]
-        ):
+        earlier = next(filter(None, map(settings.get, _EARLIER_MODELS)), None)
+        if earlier and not settings["split_from"]:
             settings.set("split_from", str(earlier))
         if folders and "pretrained_front_end" in overrides:
             # It reaches step 2 through step 1, and other stages have front ends of other kinds.

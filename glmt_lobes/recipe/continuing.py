@@ -10,13 +10,11 @@ from typing import Any
 import safetensors.torch
 
 from glmt_lobes.core.errors import GlmtError
-from glmt_lobes.core.types import ClipScores
 from glmt_lobes.core.yaml_trees import parse, read_tree
-from glmt_lobes.data.audio import stream_audio
 from glmt_lobes.decoding.decode import ScoreSet
 from glmt_lobes.evaluation.metrics import Output, score
 from glmt_lobes.inference.loading import open_model
-from glmt_lobes.inference.many import Source, score_each
+from glmt_lobes.inference.many import score_clips
 from glmt_lobes.inference.model_folder import ARCHITECTURE, SavedModel, load_model, model_folder_in
 from glmt_lobes.lobes.network import NetworkAverage
 from glmt_lobes.runs.results import Run
@@ -77,16 +75,6 @@ def score_earlier_model(run: Run, settings: Any) -> None:
     )
     figures: dict[str, Any] = {"validation": None, "eval": None}
     for split in run.splits:
-        rate, scores, reference = scorer.grid.sample_rate, list[ClipScores](), run.reference(split)
-        sources = [
-            Source.of_file(
-                clip.audio, stream_audio(clip.audio, rate, clip.start, clip.duration, clip.channel)
-            )
-            for clip in run.clips(split)
-        ]
-        for result in score_each(scorer, sources):
-            if isinstance(result, GlmtError):
-                raise result
-            scores.append(result)
+        scores, reference = list(score_clips(scorer, run.clips(split))), run.reference(split)
         figures[split] = score(reference, Output.from_scores(ScoreSet(scores), decoding, reference))
     run.add_results(earlier_model=figures)

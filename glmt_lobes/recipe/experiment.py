@@ -23,6 +23,7 @@ from glmt_lobes.lobes.devices import choose_device, choose_precision
 from glmt_lobes.recipe.dry_run import check_settings
 from glmt_lobes.recipe.inputs import Loaders, make_loaders
 from glmt_lobes.recipe.pretraining import load_starting_weights
+from glmt_lobes.recipe.pseudo_labels import find_teacher, with_pseudo_labels
 from glmt_lobes.recipe.settings import Settings
 from glmt_lobes.runs import record as records
 from glmt_lobes.runs.checkpoints import AtomicCheckpointer
@@ -33,6 +34,9 @@ from glmt_lobes.training import processes
 from glmt_lobes.training.losses.terms import needing
 
 logger = logging.getLogger(__name__)
+
+#: What a run takes from other runs, which may since have been trained further.
+_INPUTS = {"starting_weights": "starting weights", "pseudo_labels": "pseudo-labels"}
 
 
 class Experiment:
@@ -62,14 +66,15 @@ class Experiment:
         self.settings, self.corpus = settings, corpus
         self.run_opts = {"device": device, "precision": choose_precision(settings["precision"], device)}
         self.hparams = hparams = settings.build(len(corpus.labels))
-        default_folder = Path("results", str(hparams["seed"]), settings.stage)
-        self.folder = Path(str(hparams["output_folder"] or default_folder)).expanduser()
+        self.folder = settings.output_folder
         self._events = [event for clip in corpus.strong for event in clip.events or ()]
         hparams["decode_settings"] = build_settings(hparams["decoding"], corpus.labels, self._events)
         hparams.update(self.run_opts, output_folder=str(self.folder), labels=corpus.labels)
         self._brain_class = getattr(hparams["brain"], "func", hparams["brain"])
         self._source = source = load_starting_weights(hparams, self._brain_class, self.corpus)
-        inherited = source.record if source else {}
+        self._teacher = teacher = find_teacher(hparams, corpus)
+        inherited, taught = (each.record if each else {} for each in (source, teacher))
+        earlier_data = [record.get("outside_data") for record in (inherited, taught)]
         encoder = getattr(hparams.get("tag_encoder"), "source", None) or tag_of(settings.get("tag_encoder"))
         self._record = records.new_record(
             settings.flat(),
@@ -77,9 +82,10 @@ class Experiment:
             seed=hparams["seed"],
             used={**self.run_opts, "processes": processes.world_size()},
             data=dict(self.corpus.fingerprint),
-            outside_data=listed_once([hparams["outside_data"], str(encoder), inherited.get("outside_data")]),
+            outside_data=listed_once([hparams["outside_data"], str(encoder), *earlier_data]),
             started_from=records.run_id(inherited) if inherited else source and source.weights,
             starting_weights=source and source.weights,
+            pseudo_labels=teacher and teacher.weights,
             step_1_settings=inherited.get("settings") if hparams.get("pretrained_ps") else None,
         )
 
@@ -87,9 +93,11 @@ class Experiment:
         """Whether the folder already holds this run, finished. If not, it is left ready for it."""
         earlier = records.earlier_run(self.folder, self._record)
         self._record["id"] = records.run_id(earlier or self._record)
-        if earlier and earlier.get("starting_weights") != self._record["starting_weights"]:
+        if changed := [
+            name for key, name in _INPUTS.items() if earlier and earlier.get(key) != self._record[key]
+        ]:
             place = records.set_aside(self.folder)
-            logger.warning("The starting weights have changed, so its old run is in %s", place)
+            logger.warning("The %s have changed, so its old run is in %s", changed[0], place)
         elif earlier and records.is_finished(self.folder, earlier, self.hparams["number_of_epochs"]):
             tuning, ceiling = Run(self.folder).results["tuning"], self.hparams["max_false_alarms"]
             if not tuning or (ceiling is not None and ceiling != tuning.get("max_false_alarms")):
@@ -107,7 +115,8 @@ class Experiment:
         if self._source and needing("guide", losses) and self.corpus.unlabelled:
             guide = partial(read_tags, self._source.folder)
         tags = hasattr(self._brain_class, "tag")
-        self._data = make_loaders(self.settings, hparams, self.corpus, guide, tags)
+        corpus = with_pseudo_labels(self.corpus, hparams) if self._teacher else self.corpus
+        self._data = make_loaders(self.settings, hparams, corpus, guide, tags)
         hparams["validation_windows"] = self._data.validation_windows
         hparams["train_loggers"] = [FileTrainLogger(self.folder / "train_log.txt", precision=4)]
         if hparams["tensorboard"]:
@@ -158,8 +167,10 @@ class Experiment:
             f" {len(corpus.unlabelled)} unlabelled; {hours:.1f} hours",
             "Outside data": outside_data or "none",
         }
-        earlier = self._source and self._source.lineage
-        lineage = (earlier or Lineage()).extended(self._data.trained_on, corpus.recordings, corpus.test_sets)
+        earlier = Lineage.joined(
+            each.lineage for each in (self._source, self._teacher) if each and each.lineage
+        )
+        lineage = earlier.extended(self._data.trained_on, corpus.recordings, corpus.test_sets)
         detector = brain.scoring.detectors[chosen]
         model = SavedModel(detector, corpus.labels, hparams["window_seconds"], hparams["decode_settings"])
         save_model(folder / "model", model, self.settings.architecture(network, entry), card, lineage)
@@ -179,6 +190,8 @@ class Experiment:
             system += " from an earlier model"
         if self.hparams["pretrained_front_end"] or step_1.get("pretrained_front_end"):
             system += " from a pretrained front end"
+        if self._teacher:
+            system += " with pseudo-labels"
         return system
 
 

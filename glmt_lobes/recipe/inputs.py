@@ -59,10 +59,8 @@ def make_loaders(
     grid, device = feature_grid(hparams["compute_features"]), hparams["device"]
     logger.info("Features are cached in %s", cache_folder(hparams))
     plan = hparams["batch_plan"](corpus)
-    if plan.clips and (guide or hparams.get("tag_encoder") is not None):
-        raise GlmtError(
-            "PT's tags and an encoder's embeddings are of whole clips, and don't go with random crops"
-        )
+    if plan.clips and guide:
+        raise GlmtError("PT's tags are of whole clips, so guide_weight doesn't go with random crops")
     trained_on = plan.clips or corpus.training
     is_too_long = partial(is_long, window_seconds=hparams["window_seconds"])
     windows = in_windows(selection, hparams["window_seconds"]) if tags else ()
@@ -81,7 +79,7 @@ def make_loaders(
             stream.listen(features.open, grid)
     embeddings = None
     if (encoder := hparams.get("tag_encoder")) is not None:
-        needed = [*corpus.training, *windows]
+        needed = [*trained_on, *windows, *(corpus.unlabelled if tags else ())]
         embeddings = _filled_cache(settings, hparams, "tag_encoder", encoder.sample_rate, needed)
         if hparams["encoder_size"] not in (None, size := embeddings.read(needed[0]).shape[1]):
             raise GlmtError(f"the encoder gives {size} features: set encoder_size to that")

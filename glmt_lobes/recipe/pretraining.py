@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import safetensors.torch
 import torch
@@ -28,30 +28,31 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Source:
-    """The run whose weights this one starts from."""
+    """A run that this one learns from: by starting from its weights, or from its pseudo-labels."""
 
     folder: Path
     weights: str  #: A digest of what was taken.
     record: Record  #: Empty for a model folder without its run.
     lineage: Lineage | None
 
+    @classmethod
+    def of(cls, folder: Path, weights: str) -> Self:
+        return cls(_run_of(folder), weights, read_record(_run_of(folder)) or {}, read_lineage(folder))
+
+    def check_unseen(self, corpus: Corpus) -> None:
+        for split, clips in corpus.test_sets.items():
+            if self.lineage and (seen := next(filter(self.lineage.has_trained_on, clips), None)):
+                raise GlmtError(
+                    f"{self.folder} trained on {seen.name} of the {split} set: add --split_from {self.folder}"
+                )
+
 
 def load_starting_weights(hparams: Mapping[str, Any], brain_class: Any, corpus: Corpus) -> Source | None:
-    if (
-        len(
-            given := [
-                key for key in ("start_from", "pretrained_ps", "pretrained_front_end") if hparams.get(key)
-            ]
-        )
-        > 1
-    ):
+    given = [key for key in ("start_from", "pretrained_ps", "pretrained_front_end") if hparams.get(key)]
+    if len(given) > 1:
         raise GlmtError(f"give either --{given[0]} or --{given[1]}, not both")
-    source = _starting_weights(hparams, brain_class, corpus)
-    for split, clips in corpus.test_sets.items():
-        if source and source.lineage and (seen := next(filter(source.lineage.has_trained_on, clips), None)):
-            raise GlmtError(
-                f"{source.folder} trained on {seen.name} of the {split} set: add --split_from {source.folder}"
-            )
+    if source := _starting_weights(hparams, brain_class, corpus):
+        source.check_unseen(corpus)
     return source
 
 
@@ -59,10 +60,7 @@ def _starting_weights(hparams: Mapping[str, Any], brain_class: Any, corpus: Corp
     network = hparams["modules"][brain_class.student]
     if hparams.get("start_from"):
         folder = Path(hparams["start_from"]).expanduser()
-        run = _run_of(folder)
-        return Source(
-            run, take_weights(hparams, network, corpus.labels), read_record(run) or {}, read_lineage(folder)
-        )
+        return Source.of(folder, take_weights(hparams, network, corpus.labels))
     if hparams.get("pretrained_ps"):
         source = _load(_step_one_folder(hparams), hparams, network, hparams["step_1"]["lobes"], corpus.labels)
         for split in corpus.test_sets:
@@ -137,8 +135,7 @@ def _load(
     logger.info("Starting from the %s in %s", ", ".join(lobes), folder)
     run = _run_of(folder)
     tags = (run / TAGS).read_bytes() if needing("guide", hparams["losses"]) and (run / TAGS).exists() else b""
-    digest = hashlib.sha256(safetensors.torch.save(weights) + tags).hexdigest()[:16]
-    return Source(run, digest, read_record(run) or {}, read_lineage(folder))
+    return Source.of(folder, hashlib.sha256(safetensors.torch.save(weights) + tags).hexdigest()[:16])
 
 
 def _run_of(folder: Path) -> Path:

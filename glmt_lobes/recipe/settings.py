@@ -116,6 +116,10 @@ class Settings:
     def get(self, key: str) -> Any:
         return self._resolved.get(key)
 
+    @property
+    def output_folder(self) -> Path:
+        return Path(str(self["output_folder"] or Path("results", str(self["seed"]), self.stage))).expanduser()
+
     def text(self) -> str:
         """A whole YAML file that repeats the run."""
         return dump(self._tree)

@@ -21,7 +21,7 @@ from glmt_lobes.core.yaml_trees import SHIPPED, flattened, read_tree
 from glmt_lobes.runs.migrations import upgraded_settings
 
 FORMAT_VERSION = 2
-RECORD, SAVE, EARLIER = "run.json", "save", "earlier"
+RECORD, SAVE, EARLIER, ROUNDS = "run.json", "save", "earlier", "rounds"
 _PACKAGES = (
     "speechbrain",
     "torch",
@@ -127,7 +127,7 @@ def set_aside(folder: Path) -> Path:
     place = next(place for place in places if not (place / RECORD).exists())
     place.mkdir(parents=True, exist_ok=True)
     for path in sorted(folder.iterdir(), key=lambda path: path.name == RECORD):
-        if path.name not in (EARLIER, ".lock"):
+        if path.name not in (EARLIER, ROUNDS, ".lock"):
             path.rename(place / path.name)
     return place
 

@@ -15,7 +15,7 @@ from glmt_lobes.evaluation.counts import COLLAR
 from glmt_lobes.evaluation.metrics import Output, score
 from glmt_lobes.evaluation.reference import Reference
 from glmt_lobes.runs import score_files
-from glmt_lobes.runs.record import EARLIER, Record, read_record
+from glmt_lobes.runs.record import EARLIER, ROUNDS, Record, read_record
 
 RESULTS, HISTORY = "results.json", "history.json"
 FORMAT_VERSION = 2  # Format 1 lacks the collar, the IoU figures and the tallies.
@@ -197,7 +197,7 @@ def find_runs(folder: Path) -> list[Run]:
     if (folder / RESULTS).exists():
         return [Run(folder)]
     found = sorted(path.parent for depth in (1, 2, 3) for path in folder.glob("*/" * depth + RESULTS))
-    # A run that was set aside is stale, unless it is asked for by name.
-    if not (runs := [Run(path) for path in found if path.parent.name != EARLIER]):
+    # A run that was set aside, or that only taught another, counts if it is asked for by name.
+    if not (runs := [Run(path) for path in found if path.parent.name not in (EARLIER, ROUNDS)]):
         raise GlmtError(f"{folder} holds no finished run: there is no {RESULTS} in it or under it")
     return runs

@@ -12,6 +12,7 @@ from glmt_lobes.core.types import Clip
 from glmt_lobes.data.batches import Batch
 from glmt_lobes.evaluation.selection import tagging_f1
 from glmt_lobes.training import processes
+from glmt_lobes.training.augment.mixup import joined_scores
 from glmt_lobes.training.augment.noise import add_log_noise
 from glmt_lobes.training.brain import EventBrain
 from glmt_lobes.training.losses.terms import Outputs
@@ -44,7 +45,8 @@ class GuidedLearning(EventBrain):
             pt = self.modules.pt(noisy, batch.lengths)
         else:
             pt = self.modules.pt(batch.embeddings, batch.embedding_lengths)
-        return Outputs(self.modules.ps(self.view(batch), batch.lengths), pt)
+            pt = joined_scores(pt, batch.partners)  # The encoder heard the clips before mixup.
+        return Outputs(self.modules[self.student](self.view(batch), batch.lengths), pt)
 
     @torch.no_grad()
     def tag(self, batches: Iterable[Batch]) -> np.ndarray:
@@ -67,3 +69,21 @@ class GuidedLearning(EventBrain):
 
     def keeps_best_epoch(self, network: str) -> bool:
         return not (network == "ps" and self.hparams.keep_last_ps)
+
+
+class GuidedFit(GuidedLearning):
+    """Trains PT beside `fit`'s module `student`. PT's tags then guide the next round's pseudo-labels.
+
+    Arguments
+    ---------
+    modules, opt_class, hparams, run_opts, checkpointer
+        As for `GuidedLearning`.
+
+    Example
+    -------
+    >>> GuidedFit.student
+    'student'
+    """
+
+    student = "student"
+    keeps_best_epoch = EventBrain.keeps_best_epoch
