@@ -17,7 +17,7 @@ from glmt_lobes.decoding.settings import with_sensitivity
 from glmt_lobes.inference.clip_scorer import window_scorer
 from glmt_lobes.inference.events import decode_pieces, stream_delay, streaming
 from glmt_lobes.inference.hub import locate_model
-from glmt_lobes.inference.many import Source, detect_each, file_sources, score_each, score_paths
+from glmt_lobes.inference.many import Source, detect_each, file_sources, raising, score_each, score_paths
 from glmt_lobes.inference.model_folder import load_model
 from glmt_lobes.inference.windows import WindowScorer
 from glmt_lobes.lobes.devices import choose_device
@@ -104,7 +104,8 @@ class SoundEventDetector(Pretrained):
 
     def score_file(self, path: str | Path, *, channel: int | None = None) -> ClipScores:
         """A file's unsmoothed frame and clip scores."""
-        return _raising(score_paths(self._windows, [Path(path)], channel))[0]
+        [scores] = raising(score_paths(self._windows, [Path(path)], channel))
+        return scores
 
     def detect_file(
         self, path: str | Path, *, sensitivity: float = 0.5, channel: int | None = None
@@ -117,13 +118,14 @@ class SoundEventDetector(Pretrained):
     ) -> list[list[Event]]:
         """Each file's events. Many short files are several times quicker in one call."""
         settings = with_sensitivity(self.decoding, sensitivity)
-        return _raising(detect_each(self._windows, file_sources(paths, self.sample_rate, channel), settings))
+        sources = file_sources(paths, self.sample_rate, channel)
+        return list(raising(detect_each(self._windows, sources, settings)))
 
     def score_batch(
         self, wavs: Samples, wav_lens: Tensor | None = None, *, sample_rate: int | None = None
     ) -> list[ClipScores]:
         """The scores of `[batch, time]` or `[batch, time, channel]`, with SpeechBrain's relative lengths."""
-        return _raising(score_each(self._windows, self._waveforms(wavs, wav_lens, sample_rate)))
+        return list(raising(score_each(self._windows, self._waveforms(wavs, wav_lens, sample_rate))))
 
     def detect_batch(
         self,
@@ -135,7 +137,8 @@ class SoundEventDetector(Pretrained):
     ) -> list[list[Event]]:
         """Each waveform's events, by onset. The arguments are those of `score_batch`."""
         settings = with_sensitivity(self.decoding, sensitivity)
-        return _raising(detect_each(self._windows, self._waveforms(wavs, wav_lens, sample_rate), settings))
+        sources = self._waveforms(wavs, wav_lens, sample_rate)
+        return list(raising(detect_each(self._windows, sources, settings)))
 
     def detect_stream(
         self,
@@ -165,15 +168,6 @@ class SoundEventDetector(Pretrained):
     def _blocks(self, chunks: Iterable[Samples], rate: int | None) -> Iterator[np.ndarray]:
         rate = rate or self.sample_rate
         return at_rate(to_mono(map(_as_block, chunks), rate, _INPUT), rate, self.sample_rate)
-
-
-def _raising(results: Iterable[Any]) -> list[Any]:
-    kept = []
-    for result in results:
-        if isinstance(result, GlmtError):
-            raise result
-        kept.append(result)
-    return kept
 
 
 def _unpadded(wavs: Samples, wav_lens: Tensor | None) -> list[Samples]:

@@ -40,6 +40,14 @@ def file_sources(paths: Iterable[Path | str], sample_rate: int, channel: int | N
     return (Source.of_file(path, stream_audio(Path(path), sample_rate, channel=channel)) for path in paths)
 
 
+def raising(results: Iterable[Any]) -> Iterator[Any]:
+    """The results, up to the first that is an error."""
+    for result in results:
+        if isinstance(result, GlmtError):
+            raise result
+        yield result
+
+
 def score_each(scorer: WindowScorer, sources: Iterable[Source]) -> Iterator[ClipScores | GlmtError]:
     return _each(scorer, sources, lambda clips: clips, lambda pieces: joined(list(pieces)))
 
@@ -50,10 +58,7 @@ def score_clips(scorer: WindowScorer, clips: Iterable[Clip]) -> Iterator[ClipSco
         Source.of_file(clip.audio, stream_audio(clip.audio, rate, clip.start, clip.duration, clip.channel))
         for clip in clips
     )
-    for result in score_each(scorer, sources):
-        if isinstance(result, GlmtError):
-            raise result
-        yield result
+    return raising(score_each(scorer, sources))
 
 
 def score_paths(

@@ -229,7 +229,7 @@ class _Chooser:
         has_mean_teacher = str(tag_of(chosen)).endswith("MeanTeacher")
         for name in ("consistency_weight", "self_training_weight") if has_mean_teacher else ():
             self.choose(name, 2.0, "To learn from the teacher.")
-        rounds = self.choose_rounds(is_possible=not (has_mean_teacher or self.has_many_classes))
+        rounds = self.choose_rounds(has_mean_teacher)
         is_taught = has_mean_teacher or rounds > 1 or bool(self.settings["pseudo_labels_from"])
         if is_taught or self.tagged:
             mix = {"weak": 4, "strong": 4, "unlabelled": 8} if is_taught else {"weak": 8, "strong": 8}
@@ -243,16 +243,22 @@ class _Chooser:
             self.choose("gate", "soft", "Tags teach the clip scores most.")
         self.choose_steps(is_taught, rounds)
 
-    def choose_rounds(self, is_possible: bool) -> int:
+    def choose_rounds(self, has_mean_teacher: bool) -> int:
         strong_seconds = sum(clip.duration for clip in self.strong)
         spare = self.labelled_seconds - strong_seconds + self.unlabelled_seconds
-        rounds, why = 1, "Most of the audio has its events."
+        rounds, why = 1, "A quarter of the audio or more has its events."
         if self.settings["pseudo_labels_from"]:
             why = "The pseudo-labels are given."
-        elif not is_possible:
-            why = "Pseudo-labels don't help with so many classes, or beside Mean Teacher."
+        elif has_mean_teacher:
+            why = "Mean Teacher learns in one."
+        elif self.has_many_classes:
+            why = "Pseudo-labels would miss too many events of so many classes."
         elif spare > _SPARE_FOR_PSEUDO_LABELS * strong_seconds:
             rounds, why = 2, f"A first model labels the {_in_words(spare)} that have no events."
+        if self.unlabelled_seconds and not (
+            rounds > 1 or has_mean_teacher or self.settings["pseudo_labels_from"]
+        ):
+            why += " The unlabelled audio is not used."
         rounds = self.choose("rounds", rounds, why)
         check_value("rounds", rounds)
         if not spare and (rounds > 1 or self.settings["pseudo_labels_from"]):

@@ -72,7 +72,9 @@ class Experiment:
         hparams.update(self.run_opts, output_folder=str(self.folder), labels=corpus.labels)
         self._brain_class = getattr(hparams["brain"], "func", hparams["brain"])
         self._source = source = load_starting_weights(hparams, self._brain_class, self.corpus)
-        self._teacher = teacher = find_teacher(hparams, corpus)
+        self._teacher = find_teacher(hparams, corpus)
+        teacher = self._teacher.source if self._teacher else None
+        self._lineages = [each.lineage for each in (source, teacher) if each and each.lineage]
         inherited, taught = (each.record if each else {} for each in (source, teacher))
         earlier_data = [record.get("outside_data") for record in (inherited, taught)]
         encoder = getattr(hparams.get("tag_encoder"), "source", None) or tag_of(settings.get("tag_encoder"))
@@ -115,7 +117,9 @@ class Experiment:
         if self._source and needing("guide", losses) and self.corpus.unlabelled:
             guide = partial(read_tags, self._source.folder)
         tags = hasattr(self._brain_class, "tag")
-        corpus = with_pseudo_labels(self.corpus, hparams) if self._teacher else self.corpus
+        corpus = self.corpus
+        if self._teacher:
+            corpus = with_pseudo_labels(corpus, self._teacher, hparams["device"])
         self._data = make_loaders(self.settings, hparams, corpus, guide, tags)
         hparams["validation_windows"] = self._data.validation_windows
         hparams["train_loggers"] = [FileTrainLogger(self.folder / "train_log.txt", precision=4)]
@@ -167,9 +171,7 @@ class Experiment:
             f" {len(corpus.unlabelled)} unlabelled; {hours:.1f} hours",
             "Outside data": outside_data or "none",
         }
-        earlier = Lineage.joined(
-            each.lineage for each in (self._source, self._teacher) if each and each.lineage
-        )
+        earlier = Lineage.joined(self._lineages)
         lineage = earlier.extended(self._data.trained_on, corpus.recordings, corpus.test_sets)
         detector = brain.scoring.detectors[chosen]
         model = SavedModel(detector, corpus.labels, hparams["window_seconds"], hparams["decode_settings"])

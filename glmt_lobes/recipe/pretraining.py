@@ -37,7 +37,7 @@ class Source:
 
     @classmethod
     def of(cls, folder: Path, weights: str) -> Self:
-        return cls(_run_of(folder), weights, read_record(_run_of(folder)) or {}, read_lineage(folder))
+        return cls(run_of(folder), weights, read_record(run_of(folder)) or {}, read_lineage(folder))
 
     def check_unseen(self, corpus: Corpus) -> None:
         for split, clips in corpus.test_sets.items():
@@ -133,12 +133,12 @@ def _load(
         ours.load_state_dict(theirs.state_dict())
         weights |= {f"{name}.{key}": value.contiguous() for key, value in theirs.state_dict().items()}
     logger.info("Starting from the %s in %s", ", ".join(lobes), folder)
-    run = _run_of(folder)
+    run = run_of(folder)
     tags = (run / TAGS).read_bytes() if needing("guide", hparams["losses"]) and (run / TAGS).exists() else b""
     return Source.of(folder, hashlib.sha256(safetensors.torch.save(weights) + tags).hexdigest()[:16])
 
 
-def _run_of(folder: Path) -> Path:
+def run_of(folder: Path) -> Path:
     return folder.resolve().parent if (folder / MANIFEST).exists() else folder
 
 

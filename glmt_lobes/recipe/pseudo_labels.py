@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,11 @@ from glmt_lobes.core.types import Clip, ClipScores, DecodeSettings
 from glmt_lobes.data.findings import counted
 from glmt_lobes.decoding.decode import decode
 from glmt_lobes.decoding.settings import with_sensitivity
-from glmt_lobes.inference.loading import open_model
+from glmt_lobes.inference.clip_scorer import window_scorer
 from glmt_lobes.inference.many import score_clips
-from glmt_lobes.inference.model_folder import WEIGHTS, load_model, model_folder_in
-from glmt_lobes.recipe.pretraining import Source
-from glmt_lobes.runs.tags import TAGS, read_tags
+from glmt_lobes.inference.model_folder import WEIGHTS, SavedModel, load_model, model_folder_in
+from glmt_lobes.recipe.pretraining import Source, run_of
+from glmt_lobes.runs.tags import tags_by_sound
 from glmt_lobes.training import processes
 
 logger = logging.getLogger(__name__)
@@ -28,30 +28,41 @@ logger = logging.getLogger(__name__)
 SENSITIVITY = 0.7
 
 
-def find_teacher(hparams: Mapping[str, Any], corpus: Corpus) -> Source | None:
+@dataclass(frozen=True)
+class Teacher:
+    source: Source
+    model: SavedModel
+    guides: Mapping[str, np.ndarray]  #: The scores of its run's PT, if it had one, by each clip's sound.
+
+
+def find_teacher(hparams: Mapping[str, Any], corpus: Corpus) -> Teacher | None:
     if not hparams.get("pseudo_labels_from"):
         return None
     folder = Path(hparams["pseudo_labels_from"]).expanduser()
     saved = load_model(folder, hparams["trust_code"])
     if unknown := set(corpus.labels) - set(saved.labels):
         raise GlmtError(f"{folder} does not know {min(unknown)}, so its labels would teach that it is absent")
+    guides = tags_by_sound(run_of(folder))
     content = (model_folder_in(folder) / WEIGHTS).read_bytes() + repr(saved.decoding).encode()
-    teacher = Source.of(folder, hashlib.sha256(content).hexdigest()[:16])
-    teacher.check_unseen(corpus)
-    return teacher
+    content += b"".join(guide.tobytes() for guide in guides.values())
+    source = Source.of(folder, hashlib.sha256(content).hexdigest()[:16])
+    source.check_unseen(corpus)
+    return Teacher(source, saved, guides)
 
 
-def with_pseudo_labels(corpus: Corpus, hparams: Mapping[str, Any]) -> Corpus:
+def with_pseudo_labels(corpus: Corpus, teacher: Teacher, device: str) -> Corpus:
     """Weak and unlabelled clips keep their places in the batches, and are trained on as strong ones are."""
-    folder = Path(hparams["pseudo_labels_from"]).expanduser()
-    scorer, decoding = open_model(folder, hparams["device"], hparams["trust_code"])
-    clips = corpus.weak + corpus.unlabelled
+    model, clips = teacher.model, corpus.weak + corpus.unlabelled
+    scorer = window_scorer(model.detector.to(device), model.labels, model.window_seconds, model.decoding)
     share = [clips[row] for row in processes.own_share(len(clips))]
-    guides: Any = read_tags(folder, share) if (folder / TAGS).exists() else [None] * len(share)
-    found = zip(share, score_clips(scorer, share), guides, strict=True)
-    labelled = processes.joined([pseudo_labelled(*each, decoding, corpus.labels) for each in found])
+    labelled = processes.joined(
+        [
+            pseudo_labelled(clip, scores, teacher.guides.get(clip.sound_key), model.decoding, corpus.labels)
+            for clip, scores in zip(share, score_clips(scorer, share), strict=True)
+        ]
+    )
     events = counted(sum(len(clip.events) for clip in labelled), "event")
-    logger.info("Pseudo-labels from %s: %s in %s", folder, events, counted(len(clips), "clip"))
+    logger.info("Pseudo-labels from %s: %s in %s", teacher.source.folder, events, counted(len(clips), "clip"))
     return replace(
         corpus,
         weak=tuple(labelled[: len(corpus.weak)]),

@@ -12,7 +12,7 @@ from glmt_lobes.core.types import Clip, ClipScores, FrameGrid
 from glmt_lobes.data.corpus import prepare_corpus
 from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.decoding.settings import build_settings
-from glmt_lobes.recipe.pseudo_labels import pseudo_labelled, with_pseudo_labels
+from glmt_lobes.recipe.pseudo_labels import find_teacher, pseudo_labelled, with_pseudo_labels
 from glmt_lobes.runs.results import find_runs
 from tests.cli.test_fit import chosen, fit, write_corpus
 from tests.recipe.runs import assert_same_run, read_json
@@ -60,10 +60,13 @@ def taught(tmp_path_factory):
     return folder
 
 
+def teacher_in(folder, corpus):
+    return find_teacher({"pseudo_labels_from": folder, "trust_code": False}, corpus)
+
+
 def test_the_first_round_finds_the_hidden_events_in_each_window(taught):
     corpus = prepare_corpus(chosen(taught / "data", *SHORT))
-    options = {"pseudo_labels_from": taught / "run/rounds/1", "device": "cpu", "trust_code": False}
-    labelled = with_pseudo_labels(corpus, options)
+    labelled = with_pseudo_labels(corpus, teacher_in(taught / "run/rounds/1", corpus), "cpu")
     assert labelled.strong == corpus.strong and labelled.test_sets == corpus.test_sets
     assert [replace(clip, events=None, tags=None) for clip in labelled.unlabelled] == list(corpus.unlabelled)
     clips = [clip for clip in labelled.unlabelled if clip.audio.stem == "unlabelled3"]
@@ -103,6 +106,14 @@ def test_an_encoder_teaches_through_crops_and_its_tags_reach_the_next_round(taug
     assert last["distillation"] < first["distillation"] and "pt_clip" in last
     assert np.load(tmp_path / "rounds/1/pt_tags.npz")["tags"].min() > 0.5
     assert "LogMel" in read_json(tmp_path / "results.json")["outside_data"]
+    corpus, first_round = prepare_corpus(chosen(taught / "data", *SHORT)), tmp_path / "rounds/1"
+    guided = teacher_in(first_round / "model", corpus)
+    assert set(guided.guides) == {clip.sound_key for clip in corpus.unlabelled}
+    other_windows = prepare_corpus(chosen(taught / "data", *SHORT, "--window_seconds=7"))
+    unguided = with_pseudo_labels(other_windows, replace(guided, guides={}), "cpu")
+    assert with_pseudo_labels(other_windows, guided, "cpu") == unguided  # PT tagged none of these.
+    (first_round / "pt_tags.npz").unlink()
+    assert teacher_in(first_round, corpus).source.weights != guided.source.weights
 
 
 def test_rounds_and_the_cap_follow_the_corpus(taught, tmp_path):
