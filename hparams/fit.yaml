@@ -2,7 +2,7 @@
 # docs/settings.md explains the settings, and docs/fit.md the choices.
 stage: fit
 based_on: fit
-brain: !name:glmt_lobes.EventBrain  # Chosen
+brain: !name:glmt_lobes.EventBrain
 
 seed: 1
 __set_seed: !apply:torch.manual_seed [!ref <seed>]
@@ -57,8 +57,9 @@ compute_features: !new:glmt_lobes.LogMel
   f_max: !ref <f_max>
 
 crop_seconds: 3.2            # Chosen
+first_crop_seconds: !ref <crop_seconds>  # Chosen, for a round that has no pseudo-labels yet
 window_seconds: 10           # Chosen
-batch_mix: {weak: 0, strong: 16, unlabelled: 0}  # Chosen
+batch_mix: {weak: 8, strong: 8, unlabelled: 0}  # Chosen
 overlay_share: 0.5
 event_share: 0.7             # Chosen
 least_gap: 0.06              # Chosen

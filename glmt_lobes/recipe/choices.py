@@ -63,8 +63,10 @@ def choose_settings(settings: Settings) -> list[tuple[str, str, str]]:
         chooser.choose_frequencies()
         chooser.choose_frames()
         chooser.choose_network()
-    chooser.choose_crops()
     chooser.choose_stage()
+    chooser.choose_crops()
+    chooser.choose_augmentation()
+    chooser.choose_steps()
     return chooser.reasons
 
 
@@ -187,21 +189,24 @@ class _Chooser:
         return is_little and not (self.tagged or self.has_many_classes)
 
     def choose_crops(self) -> None:
+        crop, why = _CROP_FRAMES * self.hop, f"{_CROP_FRAMES} frames."
+        if self.tagged and not (self.has_pseudo_labels and crop < self.tagged_seconds):
+            crop, why = self.tagged_seconds, "As long as the tagged clips."
+        crop = first_crop = self.choose("crop_seconds", round(crop, 3), why)
+        window, why = 4 * crop, "Long recordings are scored four crops at a time."
         if self.tagged:
-            crop = self.choose("crop_seconds", round(self.tagged_seconds, 3), "As long as the tagged clips.")
-            window = max(crop, max(clip.duration for clip in self.tagged) / WHOLE_CLIP_WINDOWS + 0.001)
-            why = "A tagged clip is scored as it was trained on, whole."
-        else:
-            crop = self.choose("crop_seconds", round(_CROP_FRAMES * self.hop, 3), f"{_CROP_FRAMES} frames.")
-            window, why = 4 * crop, "Long recordings are scored four crops at a time."
+            whole = round(self.tagged_seconds, 3)
+            if self.rounds > 1 and not self.settings["pseudo_labels_from"]:
+                first_crop = self.choose("first_crop_seconds", whole, "Tags are learnt from whole clips.")
+            longest = max(clip.duration for clip in self.tagged)
+            window = max(crop, whole, longest / WHOLE_CLIP_WINDOWS + 0.001)
+            why = "A tagged clip is scored whole."
         self.choose("window_seconds", round(min(max(window, 0.1), _LONGEST_WINDOW), 3), why)
-        self.crop_frames = crop / self.hop
+        self.crop_frames, self.first_crop_frames = crop / self.hop, first_crop / self.hop
         share = min(7 + self.classes, 14) / 20
         self.choose(
             "event_share", share, "Each class needs crops of its own; the rest teach what is no event."
         )
-        if self.has_many_classes:
-            self.choose("band_shift", 0.02, "Among many classes, some differ only in pitch.")
         gap = min(max(self.typical / 7, self.hop), 3 * self.hop)
         self.choose("least_gap", round(gap, 4), "Events that touch are taught this far apart.")
 
@@ -221,59 +226,62 @@ class _Chooser:
             self.choose("instance_pooling", pooling, "Attention learns where in a clip its tags are.")
 
     def choose_stage(self) -> None:
-        brain, why = "EventBrain", "It learns from labels, and from any pseudo-labels."
-        wants_pseudo_labels = self.settings["rounds"] != 1 or self.settings["pseudo_labels_from"]
-        if self.tagged and self.has_many_classes and not wants_pseudo_labels:
-            brain, why = "MeanTeacher", "Pseudo-labels would miss too many events of so many classes."
-        chosen = self.choose("brain", parse(f"!name:glmt_lobes.{brain}", "the brain"), why)
-        has_mean_teacher = str(tag_of(chosen)).endswith("MeanTeacher")
+        has_mean_teacher = str(tag_of(self.settings["brain"])).endswith("MeanTeacher")
         for name in ("consistency_weight", "self_training_weight") if has_mean_teacher else ():
             self.choose(name, 2.0, "To learn from the teacher.")
-        rounds = self.choose_rounds(has_mean_teacher)
-        is_taught = has_mean_teacher or rounds > 1 or bool(self.settings["pseudo_labels_from"])
-        if is_taught or self.tagged:
-            mix = {"weak": 4, "strong": 4, "unlabelled": 8} if is_taught else {"weak": 8, "strong": 8}
-            self.choose("batch_mix", mix, "A missing subset's places go to labels.")
-        if (is_taught or not self.is_small_task) and not self.has_many_classes:
-            for name, span in (("band_mask", 0.25), ("time_mask", 0.1)):
-                self.choose(name, span, "A few classes can be told apart with a part hidden.")
+        self.rounds = self.choose_rounds(has_mean_teacher)
+        self.has_pseudo_labels = self.rounds > 1 or bool(self.settings["pseudo_labels_from"])
+        mix, why = {"weak": 8, "strong": 8, "unlabelled": 0}, "A missing subset's places go to labels."
+        if self.has_pseudo_labels and self.has_many_classes and self.tagged:
+            mix = {"weak": 12, "strong": 4, "unlabelled": 0}
+        elif self.has_pseudo_labels or has_mean_teacher:
+            mix = {"weak": 4, "strong": 4, "unlabelled": 8}
+        if self.unlabelled_seconds and not mix["unlabelled"]:
+            why = "The unlabelled audio is not used: with such a corpus it has shown no gain."
+        self.uses_unlabelled = bool(self.choose("batch_mix", mix, why).get("unlabelled"))
         if self.tagged:
             self.choose("clip_weight", 1.0, "To learn from tags.")
-            self.choose("time_shift", True, "Tagged clips are not cropped.")
             self.choose("gate", "soft", "Tags teach the clip scores most.")
-        self.choose_steps(is_taught, rounds)
 
     def choose_rounds(self, has_mean_teacher: bool) -> int:
-        strong_seconds = sum(clip.duration for clip in self.strong)
-        spare = self.labelled_seconds - strong_seconds + self.unlabelled_seconds
-        rounds, why = 1, "A quarter of the audio or more has its events."
+        strong = sum(clip.duration for clip in self.strong)
+        tagged = self.labelled_seconds - strong
+        spare = tagged + self.unlabelled_seconds
+        rounds, why = 1, "Enough of the audio has its events."
         if self.settings["pseudo_labels_from"]:
             why = "The pseudo-labels are given."
         elif has_mean_teacher:
             why = "Mean Teacher learns in one."
-        elif self.has_many_classes:
-            why = "Pseudo-labels would miss too many events of so many classes."
-        elif spare > _SPARE_FOR_PSEUDO_LABELS * strong_seconds:
+        elif spare > _SPARE_FOR_PSEUDO_LABELS * strong and not self.has_many_classes:
             rounds, why = 2, f"A first model labels the {_in_words(spare)} that have no events."
-        if self.unlabelled_seconds and not (
-            rounds > 1 or has_mean_teacher or self.settings["pseudo_labels_from"]
-        ):
-            why += " The unlabelled audio is not used."
+        elif tagged > strong:
+            rounds, why = 2, f"A first model finds the events in {_in_words(tagged)} of tagged clips."
+        elif self.has_many_classes and spare > strong:
+            why = "Without tags, pseudo-labels would miss too many events of so many classes."
         rounds = self.choose("rounds", rounds, why)
         check_value("rounds", rounds)
         if not spare and (rounds > 1 or self.settings["pseudo_labels_from"]):
             raise GlmtError("pseudo-labels need weak or unlabelled audio, and this corpus has none")
         return rounds
 
-    def choose_steps(self, is_taught: bool, rounds: int) -> None:
+    def choose_augmentation(self) -> None:
+        if self.has_many_classes:
+            self.choose("band_shift", 0.02, "Among many classes, some differ only in pitch.")
+        else:
+            for name, span in (("band_mask", 0.25), ("time_mask", 0.1)):
+                self.choose(name, span, "A few classes can be told apart with a part hidden.")
+        if self.tagged:
+            self.choose("time_shift", True, "A whole clip would always start at the same place.")
+
+    def choose_steps(self) -> None:
         seconds = self.labelled_seconds
-        if is_taught:
+        if self.uses_unlabelled:
             seconds += min(self.unlabelled_seconds / 2, 3 * seconds)
         steps = (_PASSES + self.classes) * seconds / self.hop / (_CLIPS_PER_BATCH * self.crop_frames)
-        least, most = _LEAST_STEPS, _MOST_STEPS * _CROP_FRAMES / self.crop_frames
-        if rounds > 1:  # The first round has half as many.
-            least, most = 2 * least, most / 1.5
-        steps = max(min(steps, most), least)
+        least, frames = _LEAST_STEPS, self.crop_frames
+        if self.rounds > 1:  # The first round has half as many steps.
+            least, frames = 2 * least, frames + self.first_crop_frames / 2
+        steps = max(min(steps, _MOST_STEPS * _CROP_FRAMES / frames), least)
         why = f"Ten epochs suit {_in_words(self.labelled_seconds)} of labelled audio."
         if self.settings["start_from"]:
             steps, why = _CONTINUED_SHARE * steps, "An earlier model needs fewer steps than a fresh one."

@@ -119,7 +119,7 @@ class Experiment:
         tags = hasattr(self._brain_class, "tag")
         corpus = self.corpus
         if self._teacher:
-            corpus = with_pseudo_labels(corpus, self._teacher, hparams["device"])
+            corpus = with_pseudo_labels(corpus, self._teacher, hparams)
         self._data = make_loaders(self.settings, hparams, corpus, guide, tags)
         hparams["validation_windows"] = self._data.validation_windows
         hparams["train_loggers"] = [FileTrainLogger(self.folder / "train_log.txt", precision=4)]

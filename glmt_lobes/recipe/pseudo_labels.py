@@ -50,10 +50,12 @@ def find_teacher(hparams: Mapping[str, Any], corpus: Corpus) -> Teacher | None:
     return Teacher(source, saved, guides)
 
 
-def with_pseudo_labels(corpus: Corpus, teacher: Teacher, device: str) -> Corpus:
+def with_pseudo_labels(corpus: Corpus, teacher: Teacher, hparams: Mapping[str, Any]) -> Corpus:
     """Weak and unlabelled clips keep their places in the batches, and are trained on as strong ones are."""
-    model, clips = teacher.model, corpus.weak + corpus.unlabelled
-    scorer = window_scorer(model.detector.to(device), model.labels, model.window_seconds, model.decoding)
+    model, wants_unlabelled = teacher.model, hparams["batch_mix"].get("unlabelled")
+    clips = corpus.weak + (corpus.unlabelled if wants_unlabelled else ())
+    detector = model.detector.to(hparams["device"])
+    scorer = window_scorer(detector, model.labels, model.window_seconds, model.decoding)
     share = [clips[row] for row in processes.own_share(len(clips))]
     labelled = processes.joined(
         [
@@ -66,7 +68,7 @@ def with_pseudo_labels(corpus: Corpus, teacher: Teacher, device: str) -> Corpus:
     return replace(
         corpus,
         weak=tuple(labelled[: len(corpus.weak)]),
-        unlabelled=tuple(labelled[len(corpus.weak) :]),
+        unlabelled=tuple(labelled[len(corpus.weak) :]) or corpus.unlabelled,
         recordings=(*(clip for clip in corpus.recordings if clip.events is not None), *labelled),
     )
 
@@ -75,13 +77,29 @@ def pseudo_labelled(
     clip: Clip, scores: ClipScores, guide: np.ndarray | None, decoding: DecodeSettings, labels: Sequence[str]
 ) -> Clip:
     """The teacher says when a class sounds. Whether it does is for the clip's tags, or PT's too, to say."""
-    peaks, decoding = scores.frames.max(axis=0).clip(1e-6), with_sensitivity(decoding, SENSITIVITY)
+    decoding = with_sensitivity(decoding, SENSITIVITY)
     if clip.tags is not None:
         present = np.array([label in clip.tags for label in scores.labels], np.float32)
-        scores = replace(scores, frames=scores.frames / peaks * present, clip=present)
+        scores = replace(scores, frames=_given_tags(scores.frames, present), clip=present)
         decoding = replace(decoding, thresholds=dict.fromkeys(scores.labels, 0.5))
     elif guide is not None:
+        peaks = _peaks(scores.frames)
         frames = scores.frames / peaks * (peaks + guide) / 2
         scores = replace(scores, frames=frames, clip=(scores.clip + guide) / 2)
     events = tuple(event for event in decode(scores, decoding) if event.label in labels)
     return replace(clip, events=events, tags=frozenset(event.label for event in events))
+
+
+def _given_tags(frames: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """A sound that the teacher took for an absent class is one of the tagged ones, so they share its score.
+
+    Each class then counts by its own peak, and the root lifts its fainter events, which are mostly true.
+    """
+    tagged = frames * present
+    shares = tagged / tagged.sum(axis=1, keepdims=True).clip(1e-12)
+    shared = (frames.sum(axis=1, keepdims=True) * shares).clip(max=1)
+    return np.sqrt(shared / _peaks(shared))
+
+
+def _peaks(frames: np.ndarray) -> np.ndarray:
+    return frames.max(axis=0).clip(1e-6)

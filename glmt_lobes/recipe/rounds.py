@@ -27,6 +27,7 @@ def in_rounds(last: Settings) -> list[Settings]:
         if not teacher:
             size = sum(last["batch_mix"].values())
             settings.set("batch_mix", {"weak": size // 2, "strong": size - size // 2, "unlabelled": 0})
+            settings.set("crop_seconds", last["first_crop_seconds"])
         teacher = str(settings.output_folder)
     last.set("pseudo_labels_from", teacher)
     return [*rounds, last]

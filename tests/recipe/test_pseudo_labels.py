@@ -13,11 +13,13 @@ from glmt_lobes.data.corpus import prepare_corpus
 from glmt_lobes.data.formats.labels import read_labels
 from glmt_lobes.decoding.settings import build_settings
 from glmt_lobes.recipe.pseudo_labels import find_teacher, pseudo_labelled, with_pseudo_labels
+from glmt_lobes.recipe.rounds import in_rounds
 from glmt_lobes.runs.results import find_runs
 from tests.cli.test_fit import chosen, fit, write_corpus
 from tests.recipe.runs import assert_same_run, read_json
 
 LABELS = ("Cat", "Dog", "Owl")
+WANTS_ALL = {"device": "cpu", "batch_mix": {"unlabelled": 8}}
 SHORT = [
     "--steps_per_epoch=40",
     "--crop_seconds=0.8",
@@ -27,10 +29,11 @@ SHORT = [
 ]
 
 
-def labelled(tags=None, guide=None, labels=LABELS):
+def labelled(tags=None, guide=None, labels=LABELS, mistaken=(0, 0)):
     """Cat is sure, Dog is doubted, and Owl has one faint call and a far fainter one."""
     frames = np.zeros((100, 3), np.float32)
-    frames[10:20, 0], frames[30:40, 1], frames[50:60, 2], frames[70:80, 2] = 0.9, 0.4, 0.1, 0.03
+    frames[10:20, 0], frames[30:40, 1], frames[50:60, 2], frames[70:80, 2] = 0.9, 0.4, 0.1, 0.02
+    frames[10:20, 1:] = mistaken
     scores = ClipScores(frames, frames.max(axis=0), LABELS, FrameGrid(100, 1000), 10.0)
     decoding = build_settings({"edge": 0.5, "gate": "none", "threshold": 0.55}, LABELS, [])
     clip = Clip("a.wav", Path("a.wav"), "", 0.0, 10.0, tags=tags)
@@ -46,6 +49,13 @@ def test_tags_or_else_the_teacher_and_pt_say_which_classes_are_there():
     assert labelled(tags=frozenset({"Dog", "Owl"})) == [dog, owl]
     assert labelled(tags=frozenset()) == []
     assert labelled(guide=[0.9, 0.0, 0.9]) == [cat, owl]
+
+
+def test_a_sound_of_an_absent_class_goes_to_the_likeliest_tagged_one():
+    tags = frozenset({"Dog", "Owl"})
+    assert labelled(tags, mistaken=(0.001, 0)) == [("Dog", 1, 2), ("Dog", 3, 4), ("Owl", 5, 6)]
+    # Owl's peak is now 0.9, and the root of 0.1 / 0.9 is under a half.
+    assert labelled(tags, mistaken=(0, 0.001)) == [("Owl", 1, 2), ("Dog", 3, 4)]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +76,7 @@ def teacher_in(folder, corpus):
 
 def test_the_first_round_finds_the_hidden_events_in_each_window(taught):
     corpus = prepare_corpus(chosen(taught / "data", *SHORT))
-    labelled = with_pseudo_labels(corpus, teacher_in(taught / "run/rounds/1", corpus), "cpu")
+    labelled = with_pseudo_labels(corpus, teacher_in(taught / "run/rounds/1", corpus), WANTS_ALL)
     assert labelled.strong == corpus.strong and labelled.test_sets == corpus.test_sets
     assert [replace(clip, events=None, tags=None) for clip in labelled.unlabelled] == list(corpus.unlabelled)
     clips = [clip for clip in labelled.unlabelled if clip.audio.stem == "unlabelled3"]
@@ -110,8 +120,8 @@ def test_an_encoder_teaches_through_crops_and_its_tags_reach_the_next_round(taug
     guided = teacher_in(first_round / "model", corpus)
     assert set(guided.guides) == {clip.sound_key for clip in corpus.unlabelled}
     other_windows = prepare_corpus(chosen(taught / "data", *SHORT, "--window_seconds=7"))
-    unguided = with_pseudo_labels(other_windows, replace(guided, guides={}), "cpu")
-    assert with_pseudo_labels(other_windows, guided, "cpu") == unguided  # PT tagged none of these.
+    unguided = with_pseudo_labels(other_windows, replace(guided, guides={}), WANTS_ALL)
+    assert with_pseudo_labels(other_windows, guided, WANTS_ALL) == unguided  # PT tagged none of these.
     (first_round / "pt_tags.npz").unlink()
     assert teacher_in(first_round, corpus).source.weights != guided.source.weights
 
@@ -145,3 +155,16 @@ def test_a_teacher_that_would_mislead_is_refused(taught, tmp_path, capsys):
     with (data / "strong/strong0.txt").open("a") as track:
         track.write("1\t2\tOwl\n")
     assert "does not know Owl" in refusal(data, teacher)
+
+
+def test_tagged_clips_are_whole_in_the_first_round_and_cropped_in_the_second(tmp_path):
+    data = write_corpus(tmp_path, 8000, 5, 0.1, 900, 0.25, [("strong", 2), ("weak", 3), ("unlabelled", 1)])
+    for track in [*data.glob("weak/*.txt"), *data.glob("unlabelled/*.txt")]:
+        track.unlink()
+    rows = (f"weak{row}.wav\t{','.join(f'Bird{number}' for number in range(20))}\n" for row in range(3))
+    (data / "weak.tsv").write_text("".join(["filename\tevent_labels\n", *rows]))
+    first, last = in_rounds(chosen(data, f"--output_folder={tmp_path / 'run'}"))
+    assert (first["crop_seconds"], last["window_seconds"]) == (5, 5)
+    assert last["crop_seconds"] == pytest.approx(160 * last["hop_length"] / last["sample_rate"], abs=1e-3)
+    assert last["batch_mix"]["unlabelled"] == 0  # So many classes would be missed in it.
+    assert chosen(data, "--rounds=1")["crop_seconds"] == 5
