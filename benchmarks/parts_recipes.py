@@ -34,7 +34,7 @@ class PresetRow:
             step_1 = ["train", "gl", *common, f"--output_folder={folder / 'gl'}"]
             return [step_1, [*step_2, f"--pretrained_ps={folder / 'gl'}"]]
         alone = [*LABELS_ALONE, "--detectors={GL-MT-ema: null}"] if column == "alone" else []
-        return [[*step_2, "--guide_weight=0", *alone]]
+        return [[*step_2, *alone]]
 
 
 @dataclass(frozen=True)

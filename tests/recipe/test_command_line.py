@@ -48,6 +48,13 @@ def test_all_can_leave_step_one_out_of_step_two(flag):
     assert plan(ALL, [flag, "false"])[1]["pretrained_ps"] is False
 
 
+@pytest.mark.parametrize(
+    ("arguments", "weight"), [([], 0), (["--pretrained_ps"], 1), (["--guide_weight=2"], 2)]
+)
+def test_plus_uses_step_ones_tags_only_where_there_is_a_step_one(arguments, weight):
+    assert plan(["mt"], ["--preset=small,plus", *arguments])[0]["guide_weight"] == weight
+
+
 def test_the_recorded_yaml_is_whole():
     text = plan(["mt"], ["--preset", "toy,released", "--rnn_size", "5"])[0].text()
     assert load_hyperpyyaml(text)["student"].frame_scorer.rnn.extra_repr().startswith("24, 5,")

@@ -102,6 +102,7 @@ def test_without_the_flag_step_two_starts_from_scratch_and_says_so(toy_corpus, t
         (["--pretrained_ps={}", "--ps_front_end={{band_pooling: [2, 4, 4]}}"], "another shape"),
         (["--pretrained_ps={}", "--subsets={{validation: null}}"], "another validation set"),
         (["--preset=released"], "needs step 1"),
+        (["--guide_weight=1"], "guide_weight needs step 1"),
     ],
 )
 def test_missing_or_unfit_weights_stop_the_run(
