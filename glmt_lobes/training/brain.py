@@ -158,9 +158,14 @@ class EventBrain(speechbrain.Brain):
     def on_stage_start(self, stage: Stage, epoch: int | None = None) -> None:
         self.scoring.start()
         if stage == Stage.TRAIN:
-            if hasattr(self.train_set.batch_sampler, "set_epoch"):
-                self.train_set.batch_sampler.set_epoch(epoch, steps_done=self.step)
-            torch.manual_seed(self._seed_of_step())
+            self._seek(epoch, self.step)
+
+    def _seek(self, epoch: int | None, steps_done: int) -> None:
+        """`train_set` then starts at that place, with the random numbers of an unbroken run."""
+        if hasattr(self.train_set.batch_sampler, "set_epoch"):
+            self.train_set.batch_sampler.set_epoch(epoch, steps_done=steps_done)
+        torch.manual_seed(seed := self._seed_of_step())
+        random.seed(seed)
 
     def _seed_of_step(self) -> int:
         entropy = [self.hparams.seed, self.optimizer_step, processes.rank()]

@@ -219,3 +219,18 @@ def test_max_grad_norm_clips_each_network_alone_and_minus_one_turns_it_off(batch
         torch.testing.assert_close(
             limited, free if limit < 0 else free * limit / free.norm(), atol=1e-6, rtol=1e-3
         )
+
+
+def test_the_teacher_ends_an_epoch_with_the_statistics_of_clean_input(batch):
+    stage = make_stage("mt", "--teacher_snr_db=0")
+    batches = [replace(batch, features=20 * batch.features + shift) for shift in (0, 5, -20)]
+    stage.train_set, stage.valid_set = torch.utils.data.DataLoader(batches, batch_size=None), []
+    for each in batches:
+        stage.fit_batch(each)
+    student, norm = deepcopy(stage.networks.student.state_dict()), stage.networks.teacher.front_end.input_norm
+    clean = torch.stack([stage.networks.normalizer(each.features, each.synthetic) for each in batches])
+    stage.on_stage_end(speechbrain.Stage.TRAIN, 0.0, 1)
+    assert norm.running_mean.item() == pytest.approx(clean.mean().item(), rel=1e-4)
+    assert norm.running_var.item() == pytest.approx(clean.flatten(1).var(dim=1).mean().item(), rel=1e-3)
+    assert norm.momentum == 0.1
+    torch.testing.assert_close(stage.networks.student.state_dict(), student, rtol=0, atol=0)

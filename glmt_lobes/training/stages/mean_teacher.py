@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import torch
@@ -14,6 +15,10 @@ from glmt_lobes.training.augment.mixup import joined_scores
 from glmt_lobes.training.augment.noise import add_mel_noise
 from glmt_lobes.training.brain import EventBrain
 from glmt_lobes.training.losses.terms import Outputs
+
+#: Noise this far under a band's level leaves BatchNorm's statistics as they are.
+_HARMLESS_SNR_DB = 80
+_BATCHES_FOR_STATISTICS = 10
 
 
 @torch.no_grad()
@@ -60,6 +65,30 @@ class MeanTeacher(EventBrain):
             self.networks.teacher, self.networks.student, self.optimizer_step, self.hparams.teacher_decay
         )
 
+    def on_stage_end(self, stage: Stage, stage_loss: float, epoch: Any = None) -> None:
+        is_noisy = self.hparams.teacher_snr_db < _HARMLESS_SNR_DB
+        if stage == Stage.TRAIN and is_noisy and "teacher" in self.scoring.whole:
+            self.renew_teacher_statistics(epoch)
+        super().on_stage_end(stage, stage_loss, epoch)
+
+    @torch.no_grad()
+    def renew_teacher_statistics(self, epoch: int) -> None:
+        """The teacher detects on clean input, so the statistics of its noisy input would mislead it.
+
+        Training goes by each batch's own statistics, and does not change.
+        """
+        teacher = self.networks.teacher
+        momenta = {layer: layer.momentum for layer in teacher.modules() if hasattr(layer, "running_mean")}
+        self._seek(epoch, 0)
+        for count, batch in enumerate(islice(self.train_set, _BATCHES_FOR_STATISTICS), 1):
+            for layer in momenta:
+                layer.momentum = 1 / count  # The mean over these batches, and nothing of earlier ones.
+            batch = batch.to(self.device)
+            with self.training_ctx:
+                teacher(self.view(batch), batch.lengths)
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
+
 
 class FrozenMeanTeacher(MeanTeacher):
     """The authors' code: step 1's lobes are frozen, and the teacher scores the student's sequence with noise.
@@ -99,3 +128,6 @@ class FrozenMeanTeacher(MeanTeacher):
         # One front end serves both, and its statistics keep moving.
         teacher, student = self.networks.teacher.front_end, self.networks.student.front_end
         torch._foreach_copy_(list(teacher.buffers()), list(student.buffers()))
+
+    def renew_teacher_statistics(self, epoch: int) -> None:
+        """The teacher has the student's."""
