@@ -92,6 +92,7 @@ def test_a_new_seed_shares_a_row_with_a_stored_one(capsys):
 @pytest.mark.parametrize("path", sorted((STORED / "settings").iterdir()), ids=lambda path: path.stem)
 def test_the_shipped_presets_still_mean_what_they_did(path):
     for stage, stored in read_json(path).items():
-        (settings,) = plan([stage], ["--preset", path.stem.replace("-", ",")])
+        step_1 = ["--pretrained_ps"] if stage == "mt" else []
+        (settings,) = plan([stage], ["--preset", path.stem.replace("-", ","), *step_1])
         then, now = (comparable(each, lambda option: option.compared) for each in (stored, settings.flat()))
         assert then == now

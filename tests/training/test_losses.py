@@ -80,7 +80,7 @@ def test_the_baseline_has_no_clip_loss_on_strong_clips():
 def test_plus():
     # The weak clip's tag is 0. The unlabelled one's frame gets the mean of the teacher's 0.7 and PT's 0.9.
     pseudo_labels = -(log(0.8 * 0.9) + 0.8 * log(0.6) + 0.2 * log(0.4)) / 3
-    assert means("mt", "--preset=small,plus", epochs_done=3) == {
+    assert means("mt", "--preset=small,plus", "--pretrained_ps", epochs_done=3) == {
         **mean_teacher_terms(math.exp(-1.25)),
         "frame": 4 * -log(0.8 * 0.7) / 2,
         "self_training": 2 * math.exp(-1.25) * pseudo_labels,

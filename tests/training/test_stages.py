@@ -190,7 +190,8 @@ def test_a_setting_with_no_part_in_a_step_changes_no_weight(batch, name):
 
 
 def weights_after(name, batch, *overrides):
-    stage = make_stage(name, "--preset=plus", *overrides)
+    step_1 = ["--pretrained_ps"] if name == "mt" else []
+    stage = make_stage(name, "--preset=plus", *step_1, *overrides)
     for _ in range(3):
         stage.fit_batch(batch)
     return torch.cat([weight.flatten() for weight in stage.networks.parameters()])
