@@ -32,10 +32,10 @@ class Media:
         except av.FFmpegError:
             raise ValueError("it is not audio or video in a known format, or its start is damaged") from None
         tracks = self._container.streams.audio
-        if not tracks or not tracks[0].codec_context or not tracks[0].rate:
+        if not tracks or not tracks[0].codec_context or not tracks[0].codec_context.sample_rate:
             raise ValueError("it has no sound that can be decoded")
         self._track: Any = tracks[0]
-        self.rate: int = self._track.rate
+        self.rate: int = self._track.codec_context.sample_rate
         self._origin = (self._container.start_time or 0) / av.time_base
         self.is_damaged = False
 
