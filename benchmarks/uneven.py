@@ -7,10 +7,9 @@ from statistics import median
 import torch
 
 from glmt_lobes.core.allocator import keep_freed_memory
-from glmt_lobes.core.yaml_trees import SHIPPED
 from glmt_lobes.data.batches import Batch
 from glmt_lobes.lobes.devices import choose_precision
-from glmt_lobes.recipe.settings import Settings
+from glmt_lobes.recipe.command_line import plan
 
 CLIPS, CLASSES, FRAMES, BANDS = 16, 10, 157, 64
 
@@ -27,8 +26,8 @@ def main() -> None:
     print(
         "| Stage of `small,plus` | Shortest clip | Even, s | Uneven, s | Ratio |\n|---|---:|---:|---:|---:|"
     )
-    for stage in ("gl", "mt"):
-        hparams = Settings(SHIPPED[stage], ["small", "plus"]).build(CLASSES)
+    for settings in plan(["gl", "mt"], ["--preset=small,plus"]):
+        stage, hparams = settings.stage, settings.build(CLASSES)
         options = {"device": "cpu", "precision": choose_precision("auto", "cpu")}
         brain = hparams["brain"](hparams["modules"], hparams["opt_class"], hparams, options)
         brain.on_fit_start()

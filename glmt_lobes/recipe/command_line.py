@@ -57,9 +57,8 @@ def plan(targets: Sequence[str], arguments: Sequence[str]) -> list[Settings]:
             is_left_open = overrides.keys().isdisjoint({"pretrained_ps", f"{settings.stage}.pretrained_ps"})
             if is_left_open or settings["pretrained_ps"] is True:
                 settings.set("pretrained_ps", folders[settings["step_1"]["stage"]])
-        is_asked_for = not overrides.keys().isdisjoint({"guide_weight", f"{settings.stage}.guide_weight"})
-        if settings.get("guide_weight") and not (settings.get("pretrained_ps") or is_asked_for):
-            settings.set("guide_weight", 0.0)  # A preset's weight is for runs that have a step 1.
+        if settings.get("guide_weight") == "auto":
+            settings.set("guide_weight", 1.0 if settings["pretrained_ps"] else 0.0)
         earlier = next(filter(None, map(settings.get, _EARLIER_MODELS)), None)
         if earlier and not settings["split_from"]:
             settings.set("split_from", str(earlier))

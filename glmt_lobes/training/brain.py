@@ -158,23 +158,22 @@ class EventBrain(speechbrain.Brain):
     def on_stage_start(self, stage: Stage, epoch: int | None = None) -> None:
         self.scoring.start()
         if stage == Stage.TRAIN:
-            self._seek(epoch, self.step)
+            self.seek(epoch, self.step)
 
-    def _seek(self, epoch: int | None, steps_done: int) -> None:
+    def seek(self, epoch: int | None, steps_done: int) -> None:
         """`train_set` then starts at that place, with the random numbers of an unbroken run."""
         if hasattr(self.train_set.batch_sampler, "set_epoch"):
             self.train_set.batch_sampler.set_epoch(epoch, steps_done=steps_done)
-        torch.manual_seed(seed := self._seed_of_step())
-        random.seed(seed)
+        self._reseed(torch.manual_seed)
 
-    def _seed_of_step(self) -> int:
+    def _reseed(self, seed_torch: Callable[[int], object]) -> None:
+        """By the step, so that a resumed run draws the same numbers."""
         entropy = [self.hparams.seed, self.optimizer_step, processes.rank()]
-        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        seed_torch(seed := int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+        random.seed(seed)
 
     def fit_batch(self, batch: Batch) -> Tensor:
-        # A resumed run then draws the same numbers. Seeding a GPU this often would be slow.
-        torch.default_generator.manual_seed(seed := self._seed_of_step())
-        random.seed(seed)
+        self._reseed(torch.default_generator.manual_seed)  # Seeding a GPU this often would be slow.
         self.rates.before_step(self.optimizer_step, self.epochs_done)
         self.on_fit_batch_start(batch, True)
         guard = StepGuard(self.networks)

@@ -25,7 +25,7 @@ mt:
   teacher_snr_db: 100
   frame_weight: 4.0
   self_training_weight: 2.0
-  guide_weight: 1.0
+  guide_weight: auto
   attention_temperature: 4.0
   ps_size: 426
   ps_front_end:

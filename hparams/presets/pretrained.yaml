@@ -24,7 +24,7 @@ mt:
     input_size: !ref <ps_size>
     encoder_size: !ref <encoder_size>
     weight: 5.0
-  guide_weight: 1.0
+  guide_weight: auto
 fit:
   brain: !name:glmt_lobes.GuidedFit
   tag_encoder: !new:glmt_lobes.PretrainedEncoder

@@ -55,6 +55,11 @@ def test_plus_uses_step_ones_tags_only_where_there_is_a_step_one(arguments, weig
     assert plan(["mt"], ["--preset=small,plus", *arguments])[0]["guide_weight"] == weight
 
 
+def test_a_guide_weight_in_your_own_preset_is_not_dropped(tmp_path):
+    (preset := tmp_path / "mine.yaml").write_text("mt: {guide_weight: 1.0}")
+    assert plan(["mt"], [f"--preset=small,plus,{preset}"])[0]["guide_weight"] == 1
+
+
 def test_the_recorded_yaml_is_whole():
     text = plan(["mt"], ["--preset", "toy,released", "--rnn_size", "5"])[0].text()
     assert load_hyperpyyaml(text)["student"].frame_scorer.rnn.extra_repr().startswith("24, 5,")

@@ -79,7 +79,7 @@ class MeanTeacher(EventBrain):
         """
         teacher = self.networks.teacher
         momenta = {layer: layer.momentum for layer in teacher.modules() if hasattr(layer, "running_mean")}
-        self._seek(epoch, 0)
+        self.seek(epoch, 0)
         for count, batch in enumerate(islice(self.train_set, _BATCHES_FOR_STATISTICS), 1):
             for layer in momenta:
                 layer.momentum = 1 / count  # The mean over these batches, and nothing of earlier ones.
